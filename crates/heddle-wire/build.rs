@@ -1,0 +1,18 @@
+//! Compiles the messages, and keeps their descriptors for the test that compares them with Hadoop's.
+
+use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use prost::Message;
+
+const FILES: [&str; 7] =
+    ["admin.proto", "client.proto", "master.proto", "node.proto", "rpc.proto", "security.proto", "tracker.proto"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    let descriptors = protox::compile(FILES, ["proto"])?;
+    fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors.bin"), descriptors.encode_to_vec())?;
+    prost_build::Config::new().bytes(["."]).compile_fds(descriptors)?;
+    Ok(())
+}

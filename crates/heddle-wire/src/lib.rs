@@ -1,0 +1,32 @@
+//! YARN on the wire: its messages, Hadoop's RPC with SASL, and tokens. Nothing here knows about scheduling.
+
+mod convert;
+mod credentials;
+pub mod rpc;
+pub mod token;
+
+pub use convert::{BadMessage, ToModel};
+pub use credentials::{BadCredentials, Credentials};
+
+/// Every message, generated from `proto/`. The services there say which messages each method takes and gives.
+///
+/// Absent fields are `None`, and only the accessors of the same names apply defaults. Fields that are not declared are
+/// dropped on decoding, so keep the original bytes of anything signed.
+pub mod proto {
+    include!(concat!(env!("OUT_DIR"), "/heddle.rs"));
+}
+
+/// The names by which a call says what it is for.
+pub mod protocol {
+    pub const CLIENT: &str = "org.apache.hadoop.yarn.api.ApplicationClientProtocolPB";
+    pub const MASTER: &str = "org.apache.hadoop.yarn.api.ApplicationMasterProtocolPB";
+    pub const NODE: &str = "org.apache.hadoop.yarn.api.ContainerManagementProtocolPB";
+    pub const TRACKER: &str = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB";
+    pub const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
+}
+
+fn random_bytes<const N: usize>() -> [u8; N] {
+    let mut bytes = [0; N];
+    getrandom::fill(&mut bytes).expect("Linux's random source does not fail once it is seeded");
+    bytes
+}

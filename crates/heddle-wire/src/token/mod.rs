@@ -1,0 +1,24 @@
+//! The three kinds of token, and the keys that sign them.
+//!
+//! A token is an identifier, which states some [`Claims`] and names a key, and a password: the identifier's HMAC under
+//! that key. Expiry and replay are for the caller to check, since nothing here has a clock or a memory.
+
+mod claims;
+mod keys;
+
+pub use claims::{Claims, ContainerToken, MasterToken, NodeToken};
+pub use keys::{KeyRing, Password, SigningKey};
+
+use crate::BadMessage;
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub enum TokenError {
+    #[error("the token's identifier cannot be read: {0}")]
+    Unreadable(#[from] prost::DecodeError),
+    #[error("the token's identifier is incomplete: {0}")]
+    Incomplete(#[from] BadMessage),
+    #[error("the token was signed with key {0}, which is unknown or no longer in use")]
+    UnknownKey(i32),
+    #[error("the token's password does not match its identifier")]
+    Forged,
+}
