@@ -1,0 +1,171 @@
+//! The conversation with the RM, both as the app's client and as its AM.
+
+use std::env;
+use std::time::Duration;
+
+use heddle_model::{AppId, FinalStatus};
+use heddle_wire::proto::{self, AppState};
+use heddle_wire::rpc::{CallError, Client, Login, class};
+use heddle_wire::{BadMessage, ToModel, protocol};
+use prost::Message;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::Cluster;
+use crate::error::Error;
+
+pub(crate) struct App {
+    client: Client,
+    scheduler: Client,
+    /// Known from just before the submission until the app is over.
+    live: Option<AppId>,
+    response_id: i32,
+}
+
+/// How long an RM that has answered before may be out of reach.
+const PATIENCE: Duration = Duration::from_secs(60);
+const RETRY_PAUSE: Duration = Duration::from_millis(500);
+/// Between asking whether a finish or a kill has been recorded.
+const CONFIRM_PAUSE: Duration = Duration::from_millis(20);
+const KILL_PATIENCE: Duration = Duration::from_secs(5);
+
+impl App {
+    pub(crate) fn new(cluster: &Cluster) -> Result<App, Error> {
+        let user = env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+        let login = Login::User(user.map_or_else(whoami::username, Ok).map_err(Error::User)?);
+        Ok(App {
+            client: Client::new(&cluster.client_address, protocol::CLIENT, login.clone()),
+            scheduler: Client::new(&cluster.scheduler_address, protocol::MASTER, login),
+            live: None,
+            response_id: 0,
+        })
+    }
+
+    pub(crate) async fn submit(&mut self, name: &str, queue: &str) -> Result<(), Error> {
+        let reply: Result<proto::NewAppReply, CallError> =
+            self.client.call("getNewApplication", &proto::Empty {}).await;
+        let id = reply.map_err(|error| explain(&self.client, error))?.app.to_model()?;
+        let submission = proto::Submission {
+            app: Some(id.into()),
+            name: Some(name.to_owned()),
+            queue: Some(queue.to_owned()),
+            app_type: Some("HEDDLE".to_owned()),
+            unmanaged: Some(true),
+            max_attempts: Some(1),
+            // Hadoop reads these even for an AM that it does not launch.
+            priority: Some(0.into()),
+            master_launch: Some(proto::LaunchContext::default()),
+            ..Default::default()
+        };
+        self.live = Some(id);
+        let request = proto::SubmitRequest { submission: Some(submission) };
+        persist::<proto::Empty>(&mut self.client, "submitApplication", &request).await?;
+        Ok(())
+    }
+
+    /// Fails if the app is over.
+    pub(crate) async fn report(&mut self) -> Result<proto::AppReport, Error> {
+        let request = proto::AppRequest { app: self.live.map(Into::into) };
+        let reply: proto::AppReply = persist(&mut self.client, "getApplicationReport", &request).await?;
+        let report = reply.report.ok_or(BadMessage::Missing("application report"))?;
+        let how = match report.state() {
+            AppState::Finished => "finished early",
+            AppState::Failed => "failed",
+            AppState::Killed => "was killed",
+            _ => return Ok(report),
+        };
+        self.live = None;
+        Err(Error::Ended { app: report.id.to_model()?, how, diagnostics: report.diagnostics.unwrap_or_default() })
+    }
+
+    pub(crate) async fn register(&mut self, token: proto::Token) -> Result<(), Error> {
+        self.scheduler.set_login(Login::Token(token));
+        let request = proto::RegisterMasterRequest {
+            host: Some(whoami::hostname().unwrap_or_default()),
+            port: Some(-1),
+            tracking_url: Some(String::new()),
+        };
+        // Tried only once, so that a wrong address is reported at once.
+        let reply: Result<proto::RegisterMasterReply, CallError> =
+            self.scheduler.call("registerApplicationMaster", &request).await;
+        reply.map(drop).map_err(|error| explain(&self.scheduler, error))
+    }
+
+    pub(crate) async fn allocate(&mut self, request: proto::AllocateRequest) -> Result<proto::AllocateReply, Error> {
+        let request = proto::AllocateRequest { response_id: Some(self.response_id), ..request };
+        match persist::<proto::AllocateReply>(&mut self.scheduler, "allocate", &request).await {
+            Ok(reply) => {
+                self.response_id = reply.response_id();
+                if let Some(token) = &reply.master_token {
+                    self.scheduler.set_login(Login::Token(token.clone()));
+                }
+                Ok(reply)
+            }
+            Err(refusal @ Error::Refused(_)) => Err(self.fate().await.unwrap_or(refusal)),
+            Err(error) => Err(error),
+        }
+    }
+
+    pub(crate) async fn finish(&mut self, status: FinalStatus, diagnostics: String) -> Result<(), Error> {
+        let request = proto::FinishMasterRequest {
+            diagnostics: Some(diagnostics),
+            tracking_url: None,
+            final_status: Some(proto::FinalStatus::from(status).into()),
+        };
+        let method = "finishApplicationMaster";
+        loop {
+            match persist::<proto::FinishMasterReply>(&mut self.scheduler, method, &request).await {
+                Ok(reply) if !reply.done() => sleep(CONFIRM_PAUSE).await,
+                Ok(_) => break,
+                // The RM may forget the attempt between two of these calls.
+                Err(Error::Refused(_)) if self.fate().await.is_some() => break,
+                Err(error) => return Err(error),
+            }
+        }
+        self.live = None;
+        Ok(())
+    }
+
+    /// Does nothing if the app was never submitted, or is over.
+    pub(crate) async fn kill(&mut self, reason: &Error) -> Result<(), Error> {
+        let Some(app) = self.live.take() else { return Ok(()) };
+        let request = proto::KillRequest { app: Some(app.into()), diagnostics: Some(format!("heddle run: {reason}")) };
+        let kill = async {
+            loop {
+                match self.client.call::<_, proto::KillReply>("forceKillApplication", &request).await {
+                    Ok(reply) if !reply.done() => sleep(CONFIRM_PAUSE).await,
+                    Err(error) if !error.is(class::APP_NOT_FOUND) => return Err(error.to_string()),
+                    _ => return Ok(()),
+                }
+            }
+        };
+        let outcome = timeout(KILL_PATIENCE, kill).await.unwrap_or_else(|elapsed| Err(elapsed.to_string()));
+        outcome.map_err(|reason| Error::NotKilled { app, reason })
+    }
+
+    /// How the app ended, if it has. That explains a refusal better than the refusal does.
+    async fn fate(&mut self) -> Option<Error> {
+        self.report().await.err().filter(|error| matches!(error, Error::Ended { .. }))
+    }
+}
+
+/// Repeats a call until it is answered. The RM recognises a repeat of each call that this is used for.
+async fn persist<Reply: Message + Default>(
+    client: &mut Client,
+    method: &str,
+    request: &impl Message,
+) -> Result<Reply, Error> {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        match client.call(method, request).await {
+            Err(CallError::Transport(_)) if Instant::now() < deadline => sleep(RETRY_PAUSE).await,
+            outcome => return outcome.map_err(|error| explain(client, error)),
+        }
+    }
+}
+
+fn explain(client: &Client, error: CallError) -> Error {
+    match error {
+        CallError::Remote(error) => Error::Refused(error),
+        CallError::Transport(error) => Error::Unreachable { address: client.address().to_owned(), error },
+    }
+}

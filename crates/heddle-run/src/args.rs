@@ -1,0 +1,124 @@
+//! The command line.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::value_parser;
+use heddle_model::Resource;
+
+#[derive(Clone, Debug, clap::Args)]
+pub struct Args {
+    /// How many tasks to run. Each is told its place in HEDDLE_TASK_INDEX (from 0) and HEDDLE_TASK_COUNT
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub tasks: u32,
+
+    /// Memory for each task, such as 512M or 2G
+    #[arg(short, long = "memory", value_name = "SIZE", default_value = "512M", value_parser = parse_memory)]
+    pub memory_mib: i64,
+
+    /// Cores for each task
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(i32).range(1..))]
+    pub vcores: i32,
+
+    /// The queue to run in
+    #[arg(short, long, default_value = "default")]
+    pub queue: String,
+
+    /// The application's name [default: the command's]
+    #[arg(long)]
+    pub name: Option<String>,
+
+    /// A file or folder to put in each task's work directory. Every node must be able to read it at the same path
+    #[arg(short, long = "file", value_name = "PATH[#NAME]")]
+    pub files: Vec<String>,
+
+    /// Like --file, for a zip, jar, tar, tar.gz or tgz to unpack into a folder
+    #[arg(short, long = "archive", value_name = "PATH[#NAME]")]
+    pub archives: Vec<String>,
+
+    /// An environment variable for the tasks. Without a value, it has the one that it has here
+    #[arg(short, long = "env", value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(parse_variable))]
+    pub environment: Vec<OsString>,
+
+    /// The program and its arguments. No shell reads them
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    pub command: Vec<OsString>,
+}
+
+/// A bare number is in MiB, as everywhere in YARN.
+fn parse_memory(text: &str) -> Result<i64, &'static str> {
+    const FORM: &str = "give a size such as 512M, 1.5G or 2G";
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    let scale: f64 = match unit.trim().to_ascii_lowercase().as_str() {
+        "" | "m" | "mb" | "mi" | "mib" => 1.0,
+        "g" | "gb" | "gi" | "gib" => 1024.0,
+        "t" | "tb" | "ti" | "tib" => 1024.0 * 1024.0,
+        _ => return Err(FORM),
+    };
+    match (number.trim().parse::<f64>().map_err(|_| FORM)? * scale).ceil() as i64 {
+        ..=0 => Err("the size must be above zero"),
+        mib @ 1..=Resource::MAX_AMOUNT => Ok(mib),
+        _ => Err("no node has that much"),
+    }
+}
+
+/// Gives `NAME=VALUE`.
+fn parse_variable(mut text: OsString) -> Result<OsString, &'static str> {
+    match text.as_bytes().iter().position(|&byte| byte == b'=') {
+        Some(0) => Err("the variable has no name"),
+        Some(_) => Ok(text),
+        None => {
+            let value = env::var_os(&text).ok_or("the variable is not set here, so give it a value")?;
+            text.extend([OsStr::new("="), &value]);
+            Ok(text)
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        args: Args,
+    }
+
+    pub(crate) fn parse(words: &[impl AsRef<OsStr>]) -> Result<Args, clap::Error> {
+        let words = [OsStr::new("run")].into_iter().chain(words.iter().map(AsRef::as_ref));
+        Command::try_parse_from(words).map(|command| command.args)
+    }
+
+    #[test]
+    fn sizes_are_read_in_mib() {
+        for (text, mib) in [("512M", 512), ("2G", 2048), ("1.5g", 1536), ("300", 300), ("1 GiB", 1024), ("0.1m", 1)] {
+            assert_eq!(parse_memory(text), Ok(mib), "{text}");
+        }
+        for text in ["", "G", "0", "-1G", "2X", "1e3", "inf", "NaN", "99999999999T"] {
+            assert!(parse_memory(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn options_end_where_the_command_begins() {
+        for words in [&["-n", "4", "--", "echo", "-n", "--"][..], &["-n", "4", "echo", "-n", "--"]] {
+            let args = parse(words).unwrap();
+            assert_eq!((args.tasks, args.command), (4, ["echo", "-n", "--"].map(OsString::from).to_vec()));
+        }
+        assert!(parse(&["-n", "4"]).is_err());
+        assert!(parse(&["-n", "0", "true"]).is_err());
+    }
+
+    #[test]
+    fn a_variable_without_a_value_takes_the_one_here() {
+        let args = parse(&["-e", "A=b=c", "-e", "PATH", "true"]).unwrap();
+        assert_eq!(args.environment, ["A=b=c", format!("PATH={}", env::var("PATH").unwrap()).as_str()]);
+        assert!(parse(&["-e", "HEDDLE_SURELY_UNSET", "true"]).is_err());
+        assert!(parse(&["-e", "=x", "true"]).is_err());
+    }
+}

@@ -1,0 +1,189 @@
+//! Reads a growing log through an NM's REST route.
+//!
+//! Heddle's NM can start at an offset. Hadoop's can only give the last so many bytes, after a header that says how long
+//! the file is, so the reader asks for more than it expects to need and drops what it has seen.
+
+use std::time::Duration;
+
+use bytes::{Buf, Bytes, BytesMut};
+use heddle_model::ContainerId;
+use http_body_util::{BodyExt, Empty};
+use hyper::body::Incoming;
+use hyper::{Response, StatusCode};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::{TokioExecutor, TokioTimer};
+use tokio::sync::Semaphore;
+use tokio::time::error::Elapsed;
+use tokio::time::timeout;
+
+use crate::output::{Lines, Stream};
+
+pub(crate) struct LogClient {
+    http: Client<HttpConnector, Empty<Bytes>>,
+    turns: Semaphore,
+}
+
+/// One log file, and how much of it has been passed on.
+pub(crate) struct LogTail {
+    url: String,
+    lines: Lines,
+    position: u64,
+    /// How many of the file's last bytes to ask for, once the NM has turned out to be Hadoop's.
+    window: Option<u64>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum LogError {
+    #[error("the log is not there")]
+    Missing,
+    #[error("the answer is {0}")]
+    Status(StatusCode),
+    #[error("the answer is not the log")]
+    Format,
+    #[error("no answer came in time")]
+    TimedOut(#[from] Elapsed),
+    #[error(transparent)]
+    Address(#[from] hyper::http::uri::InvalidUri),
+    #[error("{}", root_cause(.0))]
+    Request(#[from] hyper_util::client::legacy::Error),
+    #[error("{}", root_cause(.0))]
+    Body(#[from] hyper::Error),
+}
+
+const OFFSET_HEADER: &str = "heddle-log-offset";
+const CONCURRENT_READS: usize = 16;
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
+/// Longer than the pause between reads, and short enough that a job on many nodes keeps few connections.
+const KEEP_ALIVE: Duration = Duration::from_secs(2);
+const SMALLEST_WINDOW: u64 = 8 << 10;
+const MAX_PREFACE: usize = 8 << 10;
+
+impl LogClient {
+    pub(crate) fn new() -> LogClient {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        connector.set_connect_timeout(Some(Duration::from_secs(5)));
+        let mut builder = Client::builder(TokioExecutor::new());
+        let http = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_ALIVE).build(connector);
+        LogClient { http, turns: Semaphore::new(CONCURRENT_READS) }
+    }
+
+    async fn get(&self, url: String) -> Result<Response<Incoming>, LogError> {
+        let response = timeout(ANSWER_TIMEOUT, self.http.get(url.parse()?)).await??;
+        match response.status() {
+            StatusCode::OK => Ok(response),
+            StatusCode::NOT_FOUND => Err(LogError::Missing),
+            status => Err(LogError::Status(status)),
+        }
+    }
+}
+
+impl LogTail {
+    pub(crate) fn new(address: &str, container: ContainerId, stream: Stream, lines: Lines) -> LogTail {
+        let file = match stream {
+            Stream::Out => "stdout",
+            Stream::Err => "stderr",
+        };
+        let url = format!("http://{address}/ws/v1/node/containers/{container}/logs/{file}");
+        LogTail { url, lines, position: 0, window: None }
+    }
+
+    pub(crate) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// Passes on what is new, and says how many bytes that was.
+    pub(crate) async fn read(&mut self, client: &LogClient) -> Result<u64, LogError> {
+        let _turn = client.turns.acquire().await;
+        let before = self.position;
+        loop {
+            let url = match self.window {
+                None => format!("{}?offset={before}", self.url),
+                Some(window) => format!("{}?size=-{window}", self.url),
+            };
+            let (head, mut body) = client.get(url).await?.into_parts();
+            if let Some(offset) = head.headers.get(OFFSET_HEADER) {
+                if *offset != before.to_string() {
+                    return Err(LogError::Format);
+                }
+                while let Some(chunk) = next_chunk(&mut body).await? {
+                    self.pass_on(chunk).await;
+                }
+                return Ok(self.position - before);
+            }
+
+            let (length, first_chunk) = read_preface(&mut body).await?;
+            let start = self.window.map_or(0, |window| length.saturating_sub(window));
+            let new = length.saturating_sub(before);
+            self.window = Some(new.saturating_mul(2).clamp(SMALLEST_WINDOW, i64::MAX as u64));
+            if start <= before {
+                self.pass_on_part(first_chunk, body, before - start, new).await?;
+                return Ok(new);
+            }
+        }
+    }
+
+    /// Passes on a last line that has no end.
+    pub(crate) async fn finish(self) {
+        self.lines.finish().await;
+    }
+
+    /// Reads the footer too, which keeps the connection usable.
+    async fn pass_on_part(
+        &mut self,
+        first: Bytes,
+        mut body: Incoming,
+        mut skip: u64,
+        mut take: u64,
+    ) -> Result<(), LogError> {
+        let mut next = Some(first);
+        while let Some(mut chunk) = next {
+            let skipped = skip.min(chunk.len() as u64);
+            chunk.advance(skipped as usize);
+            let taken = take.min(chunk.len() as u64);
+            (skip, take) = (skip - skipped, take - taken);
+            self.pass_on(chunk.split_to(taken as usize)).await;
+            next = next_chunk(&mut body).await?;
+        }
+        if take == 0 { Ok(()) } else { Err(LogError::Format) }
+    }
+
+    async fn pass_on(&mut self, chunk: Bytes) {
+        self.position += chunk.len() as u64;
+        self.lines.push(&chunk).await;
+    }
+}
+
+async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, LogError> {
+    let frame = timeout(ANSWER_TIMEOUT, body.frame()).await?.transpose()?;
+    Ok(frame.map(|frame| frame.into_data().unwrap_or_default()))
+}
+
+/// Reads the lines that Hadoop puts before a log. Gives the file's length, and the bytes that were read past them.
+async fn read_preface(body: &mut Incoming) -> Result<(u64, Bytes), LogError> {
+    let mut read = BytesMut::new();
+    loop {
+        // An empty file has only a footer.
+        if read.starts_with(b"End of LogType:") {
+            return Ok((0, Bytes::new()));
+        }
+        let (mut length, mut consumed): (Option<u64>, usize) = (None, 0);
+        for line in read.split_inclusive(|&byte| byte == b'\n') {
+            consumed += line.len();
+            if let Some(digits) = line.strip_prefix(b"LogLength:") {
+                length = str::from_utf8(digits).ok().and_then(|digits| digits.trim().parse().ok());
+            } else if line == b"LogContents:\n" {
+                return Ok((length.ok_or(LogError::Format)?, read.split_off(consumed).freeze()));
+            }
+        }
+        if read.len() > MAX_PREFACE {
+            return Err(LogError::Format);
+        }
+        read.extend_from_slice(&next_chunk(body).await?.ok_or(LogError::Format)?);
+    }
+}
+
+fn root_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
