@@ -202,3 +202,87 @@ fn split_value(text: &str) -> Option<(String, &str)> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+
+    use super::*;
+    use crate::rpc::frame::tests::seeded;
+
+    /// Taken from an exchange between Hadoop's client and server.
+    const NONCE: &str = "ujxskuyGaKLfdcaAeBlSQI4ht2Nr/ABGNLjuWl2F";
+    const PASSWORD: &str = "U5L/DacWrrUtcZR9+WO2+jtjPmQ=";
+    const ANSWER: &str = "charset=utf-8,username=\"Cg0KCQgBEIX3pvGqNBABEAE=\",realm=\"default\",\
+        nonce=\"ujxskuyGaKLfdcaAeBlSQI4ht2Nr/ABGNLjuWl2F\",nc=00000001,\
+        cnonce=\"tsoIhMQ/GHt4bGLHCXGkJuSe9OKzjl/loYJHu+CX\",digest-uri=\"/default\",maxbuf=65536,\
+        response=865fe2d3527b9642f3f328ac5affd0df,qop=auth";
+    const CONFIRMATION: &str = "rspauth=077e1039d9accfc93f3b1e63e4c94ec7";
+
+    fn check(nonce: &str, answer: &[u8]) -> Result<String, DigestError> {
+        Challenge { nonce: nonce.to_owned() }.read_answer(answer)?.check(&BASE64_STANDARD.decode(PASSWORD).unwrap())
+    }
+
+    #[test]
+    fn hadoops_answer_is_accepted_and_confirmed() {
+        assert_eq!(check(NONCE, ANSWER.as_bytes()).unwrap(), CONFIRMATION);
+        assert_eq!(check(NONCE, ANSWER.replace(",response=", " , Response = ").as_bytes()).unwrap(), CONFIRMATION);
+    }
+
+    #[test]
+    fn an_answer_is_good_for_one_challenge() {
+        assert_eq!(check(&Challenge::random().nonce, ANSWER.as_bytes()), Err(DigestError::WrongPassword));
+    }
+
+    #[test]
+    fn a_bad_answer_says_what_is_wrong() {
+        for (answer, error) in [
+            (format!("{ANSWER}-conf"), DigestError::Protection),
+            (format!("{ANSWER},username=\"\""), DigestError::Directive("username")),
+            (ANSWER.replace("response", "other"), DigestError::Directive("response")),
+            (format!("{ANSWER},open=\"\\"), DigestError::Malformed),
+        ] {
+            assert_eq!(check(NONCE, answer.as_bytes()), Err(error), "{answer}");
+        }
+    }
+
+    #[test]
+    fn the_client_refuses_a_server_that_wants_wrapping() {
+        let challenge = Some(r#"realm="default",nonce="n",qop="auth-conf,auth-int""#.into());
+        let offer = proto::SaslOffer { challenge, ..Challenge::random().offer() };
+        assert_eq!(answer(&offer, &proto::Token::default()).err(), Some(DigestError::Protection));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn both_sides_agree_only_on_the_right_password(identifier in vec(any::<u8>(), 0..99), password: [u8; 20]) {
+            let token = proto::Token { identifier: identifier.into(), password: password.to_vec().into(), ..Default::default() };
+            let challenge = Challenge::random();
+            let (text, confirmation) = answer(&challenge.offer(), &token)?;
+            let answer = challenge.read_answer(text.as_bytes())?;
+            prop_assert_eq!(&answer.identifier, &token.identifier);
+            prop_assert_eq!(confirmation.check(answer.check(&password)?.as_bytes()), Ok(()));
+            prop_assert_eq!(answer.check(&password[1..]), Err(DigestError::WrongPassword));
+            prop_assert_eq!(confirmation.check(CONFIRMATION.as_bytes()), Err(DigestError::WrongPassword));
+        }
+
+        #[test]
+        fn damage_is_refused_unless_it_changes_nothing_that_counts(damage in vec(any::<(Index, u8)>(), 1..4)) {
+            let mut answer = ANSWER.as_bytes().to_vec();
+            for (place, byte) in damage {
+                *place.get_mut(&mut answer) = byte;
+            }
+            prop_assert!(check(NONCE, &answer).ok().is_none_or(|confirmation| confirmation == CONFIRMATION));
+        }
+
+        #[test]
+        fn any_value_survives_quoting(value in r#"[\\", =aé]{0,12}"#) {
+            let text = format!("a={},b=c", quoted(&value));
+            prop_assert_eq!(Directives::parse(text.as_bytes())?.one("a")?, value);
+        }
+    }
+}

@@ -117,3 +117,68 @@ impl Outgoing {
         std::io::Cursor::new(self.head).chain(self.last)
     }
 }
+
+#[cfg(test)]
+pub(super) mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    pub(in crate::rpc) fn seeded() -> ProptestConfig {
+        ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() }
+    }
+
+    #[test]
+    fn memory_follows_the_bytes_that_came() {
+        let mut reader = FrameReader::default();
+        reader.push(&1_000_000u32.to_be_bytes());
+        assert_eq!(reader.frame(999_999), Err(BadFrame::TooLong { length: 1_000_000, limit: 999_999 }));
+        assert_eq!(reader.frame(1_000_000), Ok(None));
+        assert!(reader.unread.capacity() < 100);
+        reader.push(&vec![0; 1_000_000]);
+        assert_eq!(reader.frame(1_000_000).unwrap().unwrap().len(), 1_000_000);
+        assert_eq!(reader.unread.capacity(), 0);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn frames_are_the_same_however_the_stream_is_cut(
+            sent in vec((any::<u64>(), vec(any::<u8>(), 0..200)), 0..5),
+            cut in 1..300usize,
+        ) {
+            let mut stream = Vec::new();
+            for (header, last) in &sent {
+                bytes::BufMut::put(&mut stream, Outgoing::new(header).ending_with(last.clone().into()).into_buf());
+            }
+            let (mut reader, mut received) = (FrameReader::default(), Vec::new());
+            for piece in stream.chunks(cut) {
+                reader.push(piece);
+                while let Some(mut frame) = reader.frame(1000)? {
+                    received.push((take_message::<u64>(&mut frame)?, take_bytes(&mut frame)?.to_vec()));
+                    prop_assert!(frame.is_empty());
+                }
+            }
+            prop_assert_eq!(received, sent);
+            prop_assert!(reader.is_empty());
+        }
+
+        #[test]
+        fn noise_gives_no_more_than_it_holds(length in 0..40u32, noise in vec(prop_oneof![0..8u8, any::<u8>()], 0..40)) {
+            let mut reader = FrameReader::default();
+            reader.push(&[&length.to_be_bytes()[..], &noise].concat());
+            match reader.frame(30) {
+                Err(_) => prop_assert!(length > 30),
+                Ok(None) => prop_assert!(noise.len() < length as usize),
+                Ok(Some(mut frame)) => {
+                    prop_assert_eq!(&frame, &noise[..length as usize]);
+                    let messages = std::iter::from_fn(|| take_bytes(&mut frame).ok());
+                    prop_assert!(messages.map(|message| message.len() + 1).sum::<usize>() <= length as usize);
+                }
+            }
+        }
+    }
+}
