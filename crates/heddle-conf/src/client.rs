@@ -1,0 +1,26 @@
+//! What a client or an AM needs to reach the RM.
+
+use std::path::Path;
+
+use crate::address::{Address, RM_CLIENT, RM_SCHEDULER};
+use crate::problem::{ConfError, Loaded};
+use crate::reader::{Reader, SITE_FILES};
+use crate::unsupported;
+
+#[derive(Clone, Debug)]
+pub struct ClientSettings {
+    /// Where apps are submitted.
+    pub client: Address,
+    /// Where AMs ask for containers.
+    pub scheduler: Address,
+}
+
+impl ClientSettings {
+    pub fn load(folder: &Path) -> Result<Loaded<ClientSettings>, ConfError> {
+        let mut reader = Reader::open(folder, SITE_FILES)?;
+        unsupported::check_client(&mut reader);
+        let settings =
+            ClientSettings { client: reader.dial_address(RM_CLIENT), scheduler: reader.dial_address(RM_SCHEDULER) };
+        reader.finish(settings)
+    }
+}

@@ -1,0 +1,30 @@
+//! Hadoop's XML files to typed settings, with diagnostics.
+//!
+//! Each kind of settings has a `load` that takes a configuration folder. It returns the settings with any warnings, or
+//! every error that it found. Reading goes in three steps: `xml` lists a file's properties, `properties` merges the
+//! files and expands variables, and `reader` gives the values types.
+
+mod address;
+mod client;
+mod defaults;
+mod hosts;
+mod problem;
+mod properties;
+mod queues;
+mod racks;
+mod reader;
+mod rm;
+mod scheduler;
+mod spelling;
+mod text;
+mod unsupported;
+mod write;
+mod xml;
+
+pub use address::Address;
+pub use client::ClientSettings;
+pub use hosts::HostLists;
+pub use problem::{ConfError, Loaded, Origin, Problem, Source};
+pub use racks::RackTable;
+pub use rm::RmSettings;
+pub use write::write_properties;

@@ -1,0 +1,186 @@
+//! Typed access to properties.
+//!
+//! A getter returns `None` for a key that has neither a value nor an entry in `defaults`. It also does so for a bad
+//! value, which it records, so that reading goes on and one run reports every mistake.
+
+use std::collections::BTreeSet;
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use crate::problem::{ConfError, Loaded, Problem, Source, quoted};
+use crate::properties::{Properties, first_variable};
+use crate::spelling;
+use crate::xml::local_path;
+
+/// What every daemon and client reads, in order.
+pub(crate) const SITE_FILES: &[&str] = &["core-site.xml", "yarn-site.xml"];
+
+/// Long enough to mean "never", and short enough to add to any clock.
+const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// One mistake can repeat in every queue, and nobody reads that far.
+const MAX_PROBLEMS: usize = 100;
+
+pub(crate) struct Reader {
+    properties: Properties,
+    asked: BTreeSet<String>,
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+impl Reader {
+    pub(crate) fn open(folder: &Path, files: &[&str]) -> Result<Reader, ConfError> {
+        let mut warnings = Vec::new();
+        let properties = Properties::load(folder, files, &mut warnings)?;
+        warnings.truncate(MAX_PROBLEMS);
+        Ok(Reader { properties, asked: BTreeSet::new(), errors: Vec::new(), warnings })
+    }
+
+    /// Gives up `settings` if there was any error. Warns of keys that look like slips for those that were read.
+    pub(crate) fn finish<T>(mut self, settings: T) -> Result<Loaded<T>, ConfError> {
+        if !self.errors.is_empty() {
+            return Err(ConfError { problems: self.errors });
+        }
+        let unread = self.properties.keys_under("").filter(|key| !self.asked.contains(*key));
+        let known = spelling::Dictionary::new(&self.asked);
+        let slips = unread.filter_map(|key| Some(self.source(key).problem(known.complaint(key)?)));
+        let slips: Vec<Problem> = slips.take(MAX_PROBLEMS).collect();
+        self.warnings.extend(slips);
+        Ok(Loaded { settings, warnings: self.warnings })
+    }
+
+    /// Whether a file sets `key`.
+    pub(crate) fn is_set(&self, key: &str) -> bool {
+        self.properties.origin(key).is_some()
+    }
+
+    pub(crate) fn keys_under(&self, prefix: &str) -> Vec<String> {
+        self.properties.keys_under(prefix).map(str::to_owned).collect()
+    }
+
+    pub(crate) fn source(&self, key: &str) -> Source {
+        Source { key: key.to_owned(), origin: self.properties.origin(key).cloned() }
+    }
+
+    pub(crate) fn error(&mut self, key: &str, message: impl Display) {
+        self.add_error(self.source(key).problem(message));
+    }
+
+    pub(crate) fn warn(&mut self, key: &str, message: impl Display) {
+        self.add_warning(self.source(key).problem(message));
+    }
+
+    pub(crate) fn add_error(&mut self, problem: Problem) {
+        add_once(&mut self.errors, problem);
+    }
+
+    pub(crate) fn add_warning(&mut self, problem: Problem) {
+        add_once(&mut self.warnings, problem);
+    }
+
+    /// Trimmed. A value of only spaces is `Some("")`.
+    pub(crate) fn text(&mut self, key: &str) -> Option<String> {
+        self.asked.insert(key.to_owned());
+        let value = self.properties.get(key).map_err(|error| self.error(key, error)).ok()??;
+        Some(value.trim().to_owned())
+    }
+
+    /// Split at commas and line breaks, without empty items.
+    pub(crate) fn list(&mut self, key: &str) -> Option<Vec<String>> {
+        let text = self.text(key)?;
+        Some(text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
+    }
+
+    /// `expected` completes the sentence "the value is not ...".
+    pub(crate) fn parsed<T>(&mut self, key: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        let text = self.text(key)?;
+        let value = parse(&text);
+        if value.is_none() {
+            self.reject(key, &text, expected);
+        }
+        value
+    }
+
+    pub(crate) fn boolean(&mut self, key: &str) -> Option<bool> {
+        let parse = |text: &str| if text.is_empty() { Some(None) } else { text.to_lowercase().parse().ok().map(Some) };
+        self.parsed(key, "true or false", parse)?
+    }
+
+    /// Decimal, or hexadecimal after `0x`.
+    pub(crate) fn integer<T>(&mut self, key: &str, range: RangeInclusive<T>) -> Option<T>
+    where
+        T: TryFrom<i64> + PartialOrd + Display,
+    {
+        let expected = format!("a whole number from {} to {}", range.start(), range.end());
+        self.parsed(key, &expected, |text| T::try_from(parse_integer(text)?).ok().filter(|value| range.contains(value)))
+    }
+
+    pub(crate) fn float(&mut self, key: &str, range: RangeInclusive<f32>) -> Option<f32> {
+        let expected = match *range.end() {
+            f32::MAX => format!("a number of at least {}", range.start()),
+            end => format!("a number from {} to {end}", range.start()),
+        };
+        self.parsed(key, &expected, |text| parse_float(text).filter(|value| range.contains(value)))
+    }
+
+    /// A positive time. A bare number counts milliseconds.
+    pub(crate) fn millis(&mut self, key: &str) -> Option<Duration> {
+        self.parsed(key, "a positive number of milliseconds", |text| parse_duration(text, 1))
+    }
+
+    /// A positive time. A bare number counts seconds.
+    pub(crate) fn seconds(&mut self, key: &str) -> Option<Duration> {
+        self.parsed(key, "a positive number of seconds", |text| parse_duration(text, 1000))
+    }
+
+    /// A path or a `file:` URI. `None` if the value is blank.
+    pub(crate) fn path(&mut self, key: &str) -> Option<PathBuf> {
+        let text = self.text(key).filter(|text| !text.is_empty())?;
+        self.path_in(key, &text)
+    }
+
+    /// `text` is the value of `key`, or one item of it.
+    pub(crate) fn path_in(&mut self, key: &str, text: &str) -> Option<PathBuf> {
+        let path = local_path(text).filter(|_| first_variable(text).is_none());
+        if path.is_none() {
+            self.reject(key, text, "a path on this machine");
+        }
+        path
+    }
+
+    fn reject(&mut self, key: &str, text: &str, expected: &str) {
+        match first_variable(text) {
+            Some(span) => self.error(key, format!("{} has no value; define it or remove it", quoted(&text[span]))),
+            None => self.error(key, format!("{} is not {expected}", quoted(text))),
+        }
+    }
+}
+
+/// As Java reads one, which allows a trailing `f` or `d`.
+pub(crate) fn parse_float(text: &str) -> Option<f32> {
+    text.strip_suffix(['f', 'F', 'd', 'D']).unwrap_or(text).parse().ok().filter(|value: &f32| value.is_finite())
+}
+
+fn parse_integer(text: &str) -> Option<i64> {
+    let (sign, digits) = text.strip_prefix('-').map_or(("", text), |digits| ("-", digits));
+    match digits.strip_prefix("0x").or_else(|| digits.strip_prefix("0X")) {
+        Some(hex) => i64::from_str_radix(&format!("{sign}{hex}"), 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+fn parse_duration(text: &str, bare_unit_ms: u64) -> Option<Duration> {
+    const UNITS: [(&str, u64); 5] = [("ms", 1), ("s", 1000), ("m", 60_000), ("h", 3_600_000), ("d", 86_400_000)];
+    let text = text.to_lowercase();
+    let with_unit = || UNITS.iter().find_map(|(unit, ms)| Some((text.strip_suffix(unit)?.parse().ok()?, *ms)));
+    let (count, unit_ms) = parse_integer(&text).map(|count| (count, bare_unit_ms)).or_else(with_unit)?;
+    let count = u64::try_from(count).ok().filter(|&count| count > 0)?;
+    Some(Duration::from_millis(count.saturating_mul(unit_ms)).min(LONGEST_DURATION))
+}
+
+fn add_once(problems: &mut Vec<Problem>, problem: Problem) {
+    if problems.len() < MAX_PROBLEMS && !problems.contains(&problem) {
+        problems.push(problem);
+    }
+}

@@ -1,0 +1,123 @@
+//! The ResourceManager's settings.
+
+use std::path::Path;
+use std::time::Duration;
+
+use heddle_model::SchedulerPolicy;
+
+use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
+use crate::hosts::HostLists;
+use crate::problem::{ConfError, Loaded};
+use crate::racks::RackTable;
+use crate::reader::{Reader, SITE_FILES};
+use crate::{scheduler, unsupported};
+
+const HEARTBEAT: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
+const NM_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
+const AM_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
+const ALLOCATION_EXPIRY: &str = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms";
+const JAVA_INT_MAX: u32 = i32::MAX as u32;
+
+#[derive(Clone, Debug)]
+pub struct RmSettings {
+    /// This and the next three are the addresses to bind.
+    pub client: Address,
+    pub scheduler: Address,
+    pub tracker: Address,
+    pub admin: Address,
+    /// The address that goes in tracking URLs. It is never a wildcard.
+    pub web: Address,
+    pub heartbeat_interval: Duration,
+    /// How long a node may be silent before it is lost.
+    pub nm_expiry: Duration,
+    /// How long an AM may be silent before its attempt fails.
+    pub am_expiry: Duration,
+    /// How long a granted container may go unlaunched.
+    pub allocation_expiry: Duration,
+    /// For an app that names no number of attempts.
+    pub am_max_attempts: u32,
+    /// The most attempts that an app may ask for.
+    pub am_global_max_attempts: u32,
+    /// `None` where AM blacklisting is off. Otherwise, the share of the nodes at which an app's list is ignored.
+    pub am_blacklist_threshold: Option<f32>,
+    /// How many AMs may be launched or stopped at once.
+    pub am_launcher_concurrency: usize,
+    pub max_completed_apps: usize,
+    pub am_token_key_roll: Duration,
+    pub nm_token_key_roll: Duration,
+    pub container_token_key_roll: Duration,
+    /// The largest RPC request.
+    pub max_frame_bytes: usize,
+    pub max_app_tags: usize,
+    pub max_app_tag_length: usize,
+    /// The most that is kept of an attempt's diagnostics.
+    pub max_diagnostics_chars: usize,
+    pub racks: RackTable,
+    pub hosts: HostLists,
+    pub policy: SchedulerPolicy,
+}
+
+impl RmSettings {
+    pub fn load(folder: &Path) -> Result<Loaded<RmSettings>, ConfError> {
+        let files = [SITE_FILES, &["resource-types.xml", "capacity-scheduler.xml"]].concat();
+        let mut reader = Reader::open(folder, &files)?;
+        unsupported::check_rm(&mut reader);
+        let settings = RmSettings::read(&mut reader);
+        reader.finish(settings)
+    }
+
+    /// Most keys have an entry in `defaults`, so they come back empty only after an error.
+    fn read(reader: &mut Reader) -> RmSettings {
+        let (heartbeat_interval, nm_expiry) = (reader.millis(HEARTBEAT), reader.millis(NM_EXPIRY));
+        if let (Some(heartbeat), Some(expiry)) = (heartbeat_interval, nm_expiry)
+            && expiry < heartbeat
+        {
+            let key = if reader.is_set(NM_EXPIRY) { NM_EXPIRY } else { HEARTBEAT };
+            reader.error(key, format!("nodes would expire between heartbeats; keep {NM_EXPIRY} above {HEARTBEAT}"));
+        }
+        let heartbeat_interval = heartbeat_interval.unwrap_or_default();
+        let am_max_attempts = reader.integer("yarn.resourcemanager.am.max-attempts", 1..=JAVA_INT_MAX).unwrap_or(1);
+        RmSettings {
+            client: reader.listen_address(RM_CLIENT),
+            scheduler: reader.listen_address(RM_SCHEDULER),
+            tracker: reader.listen_address(RM_TRACKER),
+            admin: reader.listen_address(RM_ADMIN),
+            web: reader.public_address(RM_WEB),
+            heartbeat_interval,
+            nm_expiry: nm_expiry.unwrap_or_default(),
+            am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),
+            allocation_expiry: reader.millis(ALLOCATION_EXPIRY).unwrap_or_default(),
+            am_max_attempts,
+            am_global_max_attempts: reader
+                .integer("yarn.resourcemanager.am.global.max-attempts", 1..=JAVA_INT_MAX)
+                .unwrap_or(am_max_attempts),
+            am_blacklist_threshold: am_blacklist_threshold(reader),
+            am_launcher_concurrency: count(reader, "yarn.resourcemanager.amlauncher.thread-count", 1),
+            max_completed_apps: count(reader, "yarn.resourcemanager.max-completed-applications", 0),
+            am_token_key_roll: key_roll(reader, "am-rm-tokens"),
+            nm_token_key_roll: key_roll(reader, "nm-tokens"),
+            container_token_key_roll: key_roll(reader, "container-tokens"),
+            max_frame_bytes: count(reader, "ipc.maximum.data.length", 1),
+            max_app_tags: count(reader, "yarn.resourcemanager.application.max-tags", 0),
+            max_app_tag_length: count(reader, "yarn.resourcemanager.application.max-tag.length", 0),
+            max_diagnostics_chars: count(reader, "yarn.app.attempt.diagnostics.limit.kc", 1).saturating_mul(1024),
+            racks: RackTable::read(reader),
+            hosts: HostLists::read(reader),
+            policy: scheduler::read(reader, heartbeat_interval),
+        }
+    }
+}
+
+fn count(reader: &mut Reader, key: &str, least: usize) -> usize {
+    reader.integer(key, least..=JAVA_INT_MAX as usize).unwrap_or(least)
+}
+
+fn key_roll(reader: &mut Reader, tokens: &str) -> Duration {
+    reader.seconds(&format!("yarn.resourcemanager.{tokens}.master-key-rolling-interval-secs")).unwrap_or_default()
+}
+
+fn am_blacklist_threshold(reader: &mut Reader) -> Option<f32> {
+    let threshold = reader.float("yarn.resourcemanager.am-scheduling.node-blacklisting-disable-threshold", 0.0..=1.0);
+    let enabled = reader.boolean("yarn.resourcemanager.am-scheduling.node-blacklisting-enabled")?;
+    enabled.then_some(threshold.unwrap_or(0.2))
+}

@@ -1,0 +1,132 @@
+//! Values that ask for something Heddle lacks.
+//!
+//! Start-up stops where going on would leave a cluster less protected than its files say, or would mislead in some
+//! other way. Anything else is a warning.
+
+use crate::problem::quoted;
+use crate::reader::Reader;
+
+use Trigger::{OtherThan, Set, True};
+
+/// A key, when it asks for too much, and what it then asks for.
+pub(crate) struct Feature(pub(crate) &'static str, pub(crate) Trigger, pub(crate) &'static str);
+
+pub(crate) enum Trigger {
+    True,
+    /// Any value that is not blank.
+    Set,
+    /// Any value but these, in any letter case. The first is the one to suggest.
+    OtherThan(&'static [&'static str]),
+}
+
+const REFUSED_BY_ALL: &[Feature] = &[
+    Feature("hadoop.security.authentication", OtherThan(&["simple"]), "Kerberos"),
+    Feature("hadoop.rpc.protection", OtherThan(&["authentication"]), "signed or encrypted RPC"),
+    Feature("yarn.http.policy", OtherThan(&["HTTP_ONLY"]), "HTTPS"),
+    Feature("yarn.resourcemanager.ha.enabled", True, "RM failover"),
+];
+
+const REFUSED_BY_DAEMONS: &[Feature] = &[
+    Feature("hadoop.security.authorization", True, "service-level authorization"),
+    Feature("yarn.acl.enable", True, "access control lists"),
+    Feature("hadoop.http.authentication.type", OtherThan(&["simple"]), "authenticated HTTP"),
+    Feature("hadoop.http.authentication.simple.anonymous.allowed", OtherThan(&["true"]), "authenticated HTTP"),
+    Feature("hadoop.security.saslproperties.resolver.class", Set, "RPC protection chosen by a Java class"),
+    Feature(
+        "hadoop.security.secret-manager.key-generator.algorithm",
+        OtherThan(&["HmacSHA1"]),
+        "another token algorithm",
+    ),
+    Feature("hadoop.security.sasl.mechanism", OtherThan(&["DIGEST-MD5"]), "another SASL mechanism"),
+    Feature("yarn.webapp.filter-entity-list-by-user", True, "hiding other users' apps"),
+];
+
+const REFUSED_BY_RM: &[Feature] = &[
+    Feature(
+        "yarn.resourcemanager.scheduler.class",
+        OtherThan(&["org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler"]),
+        "schedulers other than the capacity scheduler",
+    ),
+    Feature("yarn.scheduler.configuration.store.class", OtherThan(&["file"]), "queues kept outside their file"),
+    Feature(
+        "yarn.resourcemanager.configuration.provider-class",
+        OtherThan(&["org.apache.hadoop.yarn.LocalConfigurationProvider"]),
+        "configuration kept on another file system",
+    ),
+    Feature("yarn.resourcemanager.application-https.policy", OtherThan(&["NONE"]), "HTTPS to AMs"),
+    Feature("yarn.resourcemanager.resource-tracker.nm.ip-hostname-check", True, "checking nodes' names"),
+];
+
+const IGNORED_BY_RM: &[Feature] = &[
+    Feature("yarn.resourcemanager.recovery.enabled", True, "keeping apps over a restart"),
+    Feature("yarn.node-labels.enabled", True, "node labels"),
+    Feature("yarn.resourcemanager.scheduler.monitor.enable", True, "preemption"),
+    Feature("yarn.resourcemanager.reservation-system.enable", True, "reservations"),
+    Feature("yarn.resourcemanager.placement-constraints.handler", OtherThan(&["disabled"]), "placement constraints"),
+    Feature("yarn.resourcemanager.opportunistic-container-allocation.enabled", True, "opportunistic containers"),
+    Feature("yarn.resourcemanager.resource-profiles.enabled", True, "resource profiles"),
+    Feature("yarn.resourcemanager.submission-preprocessor.enabled", True, "rewriting submissions"),
+    Feature("yarn.resource-types", Set, "resources other than memory and cores"),
+    Feature("yarn.cluster.max-application-priority", OtherThan(&["0"]), "app priorities"),
+    Feature("yarn.federation.enabled", True, "federation"),
+    Feature("yarn.system-metrics-publisher.enabled", True, "the timeline service"),
+    Feature("yarn.scheduler.include-port-in-node-name", True, "asks that name a node's port"),
+    Feature("yarn.resourcemanager.nodemanager.minimum.version", OtherThan(&["NONE"]), "a minimum version for NMs"),
+    Feature("yarn.scheduler.capacity.queue-mappings", Set, "queue mappings"),
+    Feature("yarn.scheduler.capacity.mapping-rule-json", Set, "queue mappings"),
+    Feature("yarn.scheduler.capacity.mapping-rule-json-file", Set, "queue mappings"),
+    Feature("yarn.scheduler.capacity.max-parallel-apps", Set, "a limit on parallel apps"),
+    Feature("yarn.scheduler.capacity.user.max-parallel-apps", Set, "a limit on parallel apps"),
+];
+
+pub(crate) fn check_client(reader: &mut Reader) {
+    refuse(reader, REFUSED_BY_ALL);
+}
+
+/// What the RM and the NM both refuse.
+pub(crate) fn check_daemon(reader: &mut Reader) {
+    refuse(reader, REFUSED_BY_ALL);
+    refuse(reader, REFUSED_BY_DAEMONS);
+}
+
+pub(crate) fn check_rm(reader: &mut Reader) {
+    check_daemon(reader);
+    refuse(reader, REFUSED_BY_RM);
+    warn(reader, "", IGNORED_BY_RM);
+}
+
+pub(crate) fn refuse(reader: &mut Reader, features: &[Feature]) {
+    for Feature(key, trigger, what) in features {
+        if let Some(value) = trigger.fired(reader, key) {
+            let remedy = match trigger {
+                True => "set it to false".to_owned(),
+                Set => "remove it".to_owned(),
+                OtherThan(allowed) => format!("set it to {}", allowed[0]),
+            };
+            reader.error(key, format!("{value} asks for {what}, which Heddle does not have; to run without, {remedy}"));
+        }
+    }
+}
+
+/// Each feature's key is read with `prefix` before it.
+pub(crate) fn warn(reader: &mut Reader, prefix: &str, features: &[Feature]) {
+    for Feature(key, trigger, what) in features {
+        let key = format!("{prefix}{key}");
+        if let Some(value) = trigger.fired(reader, &key) {
+            reader.warn(&key, format!("is ignored: {value} asks for {what}, which Heddle does not have"));
+        }
+    }
+}
+
+impl Trigger {
+    /// The value, in quotes, if it asks for the feature.
+    fn fired(&self, reader: &mut Reader, key: &str) -> Option<String> {
+        let value = reader.text(key).filter(|value| !value.is_empty())?;
+        let fired = match self {
+            True => reader.boolean(key)?,
+            Set => true,
+            OtherThan(allowed) => !allowed.iter().any(|allowed| allowed.eq_ignore_ascii_case(&value)),
+        };
+        fired.then(|| quoted(&value))
+    }
+}
