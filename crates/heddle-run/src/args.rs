@@ -11,7 +11,8 @@ use heddle_model::Resource;
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
     /// How many tasks to run. Each is told its place in HEDDLE_TASK_INDEX (from 0) and HEDDLE_TASK_COUNT
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 1)]
+    #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub tasks: u32,
 
     /// Memory for each task, such as 512M or 2G
@@ -39,7 +40,8 @@ pub struct Args {
     pub archives: Vec<String>,
 
     /// An environment variable for the tasks. Without a value, it has the one that it has here
-    #[arg(short, long = "env", value_name = "NAME[=VALUE]", value_parser = OsStringValueParser::new().try_map(parse_variable))]
+    #[arg(short, long = "env", value_name = "NAME[=VALUE]")]
+    #[arg(value_parser = OsStringValueParser::new().try_map(parse_variable))]
     pub environment: Vec<OsString>,
 
     /// The program and its arguments. No shell reads them

@@ -74,6 +74,7 @@ impl<'a> Job<'a> {
 
     /// Lets the running tasks pass on what they have printed so far.
     pub(crate) async fn abandon(mut self) {
+        self.runner.stop_starting();
         self.live.clear();
         self.tasks.join_all().await;
     }

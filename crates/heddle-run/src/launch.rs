@@ -1,7 +1,7 @@
 //! What an NM is told to run.
 //!
 //! An NM expands macros such as `{{` and `<CPS>` in a command, then runs `bash -c "COMMAND"` from a script without
-//! escaping it. So each word is written as `$'…'`, with a hexadecimal escape for every byte that any step might notice.
+//! escaping it. So each word is written as `$'…'`, with a hex escape for every byte that any step might notice.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;

@@ -187,3 +187,107 @@ async fn read_preface(body: &mut Incoming) -> Result<(u64, Bytes), LogError> {
 fn root_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), root_cause)
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+    use tokio::net::TcpListener;
+
+    use super::*;
+    use crate::output::tests::capture;
+
+    #[derive(Clone, Copy, Debug)]
+    pub(crate) enum Dialect {
+        Heddle,
+        Hadoop,
+    }
+
+    /// An NM's log route, with the same log under every name.
+    pub(crate) struct WebServer {
+        pub(crate) address: String,
+        state: Arc<Mutex<State>>,
+    }
+
+    struct State {
+        log: Option<Vec<u8>>,
+        /// Makes the next answer break off halfway.
+        fault: bool,
+        bytes_sent: usize,
+    }
+
+    impl WebServer {
+        pub(crate) async fn start(dialect: Dialect, log: Option<Vec<u8>>) -> WebServer {
+            let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+            let state = Arc::new(Mutex::new(State { log, fault: false, bytes_sent: 0 }));
+            let server = WebServer { address: listener.local_addr().unwrap().to_string(), state: state.clone() };
+            tokio::spawn(async move {
+                while let Ok((mut stream, _)) = listener.accept().await {
+                    let mut lines = BufReader::new(&mut stream).lines();
+                    let request = lines.next_line().await.unwrap().unwrap();
+                    while !lines.next_line().await.unwrap().unwrap().is_empty() {}
+                    let answer = state.lock().unwrap().answer(dialect, &request);
+                    let _ = stream.write_all(&answer).await;
+                }
+            });
+            server
+        }
+    }
+
+    impl State {
+        fn answer(&mut self, dialect: Dialect, request: &str) -> Vec<u8> {
+            let Some(log) = &self.log else { return b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n".to_vec() };
+            let number = |key: &str| request.split_once(key)?.1.split(' ').next()?.parse::<usize>().ok();
+            let (header, body) = match dialect {
+                Dialect::Heddle => {
+                    let offset = number("?offset=").unwrap();
+                    (format!("{OFFSET_HEADER}: {offset}\r\n"), log[offset..].to_vec())
+                }
+                Dialect::Hadoop => {
+                    let tail = &log[number("?size=-").map_or(0, |size| log.len().saturating_sub(size))..];
+                    let preface = format!("Container: c on n\nLogType:stdout\nLogLength:{}\nLogContents:\n", log.len());
+                    let preface = if tail.is_empty() { "" } else { &preface };
+                    (String::new(), [preface.as_bytes(), tail, b"End of LogType:stdout.\n***\n\n"].concat())
+                }
+            };
+            let head =
+                format!("HTTP/1.1 200 OK\r\nConnection: close\r\n{header}Content-Length: {}\r\n\r\n", body.len());
+            let sent = if std::mem::take(&mut self.fault) { body.len() / 2 } else { body.len() };
+            self.bytes_sent += sent;
+            [head.as_bytes(), &body[..sent]].concat()
+        }
+    }
+
+    #[tokio::test]
+    async fn a_growing_log_arrives_byte_for_byte() {
+        let numbers = |count: u32| (0..count).flat_map(u32::to_be_bytes).collect::<Vec<u8>>();
+        let lookalike = b"End of LogType:stdout.\nLogLength:1\nLogContents:\n".to_vec();
+        let pieces = [vec![], lookalike, numbers(100_000), vec![], numbers(3), numbers(50_000), vec![b'\n']];
+        for dialect in [Dialect::Heddle, Dialect::Hadoop] {
+            let (server, client, (output, captured)) =
+                (WebServer::start(dialect, None).await, LogClient::new(), capture(2));
+            let mut tail =
+                LogTail::new(&server.address, ContainerId::default(), Stream::Out, output.lines(Stream::Out));
+            assert!(matches!(tail.read(&client).await, Err(LogError::Missing)));
+            for piece in &pieces {
+                server.state.lock().unwrap().log.get_or_insert_default().extend(piece);
+                assert_eq!(tail.read(&client).await.unwrap(), piece.len() as u64, "{dialect:?}");
+            }
+
+            server.state.lock().unwrap().bytes_sent = 0;
+            assert_eq!(tail.read(&client).await.unwrap(), 0);
+            assert!(server.state.lock().unwrap().bytes_sent < 10_000, "a quiet log is not fetched again");
+
+            let last = numbers(1500);
+            server.state.lock().unwrap().log.get_or_insert_default().extend(&last);
+            server.state.lock().unwrap().fault = true;
+            assert!(tail.read(&client).await.is_err());
+            tail.read(&client).await.unwrap();
+
+            tail.finish().await;
+            drop(output);
+            assert!(captured.await.unwrap().writes.concat() == [pieces.concat(), last].concat(), "{dialect:?}");
+        }
+    }
+}

@@ -160,3 +160,65 @@ impl Screen {
         bar.set_position(progress.done().into());
     }
 }
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use tokio::task::JoinHandle;
+
+    use super::*;
+
+    #[derive(Default)]
+    pub(crate) struct Captured {
+        /// To standard output.
+        pub(crate) writes: Vec<Vec<u8>>,
+        pub(crate) notes: String,
+    }
+
+    pub(crate) fn capture(tasks: u32) -> (Output, JoinHandle<Captured>) {
+        let (queue, mut items) = mpsc::channel(QUEUE_LENGTH);
+        let collect = async move {
+            let mut captured = Captured::default();
+            while let Some(item) = items.recv().await {
+                match item {
+                    Item::Bytes(Stream::Out, bytes) => captured.writes.push(bytes),
+                    Item::Note(text) => captured.notes += &(text + "\n"),
+                    Item::Bytes(Stream::Err, _) | Item::Progress(_) => {}
+                }
+            }
+            captured
+        };
+        (Output { queue, whole_lines: tasks > 1 }, tokio::spawn(collect))
+    }
+
+    async fn writes(tasks: u32, pieces: &[(usize, &[u8])]) -> Vec<Vec<u8>> {
+        let (output, captured) = capture(tasks);
+        let mut lines: Vec<_> = (0..tasks).map(|_| output.lines(Stream::Out)).collect();
+        drop(output);
+        for (task, piece) in pieces {
+            lines[*task].push(piece).await;
+        }
+        for lines in lines {
+            lines.finish().await;
+        }
+        captured.await.unwrap().writes
+    }
+
+    #[tokio::test]
+    async fn the_lines_of_two_tasks_do_not_mix() {
+        let pieces: [(usize, &[u8]); 5] = [(0, b"a"), (1, b"x\ny"), (0, b"b\nc\nd"), (1, b"\xff\n"), (0, b"")];
+        assert_eq!(writes(2, &pieces).await, [&b"x\n"[..], b"ab\nc\n", b"y\xff\n", b"d"]);
+    }
+
+    #[tokio::test]
+    async fn a_lone_task_is_not_held_back() {
+        assert_eq!(writes(1, &[(0, b"10%\r"), (0, b"20%\r")]).await, [b"10%\r", b"20%\r"]);
+    }
+
+    #[tokio::test]
+    async fn an_endless_line_goes_out_in_pieces() {
+        let half = vec![b'x'; MAX_LINE / 2];
+        let lengths: Vec<_> =
+            writes(2, &[(0, &half[..]); 7]).await.iter().map(|write| write.len() / half.len()).collect();
+        assert_eq!(lengths, [3, 3, 1]);
+    }
+}

@@ -38,6 +38,8 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 /// Gives a node that failed to answer some time to recover.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 const LAST_READ_TRIES: u32 = 5;
+const TERMINATED: ExitStatus = ExitStatus(143);
+const KILLED: ExitStatus = ExitStatus(137);
 const FAILED: Verdict = Verdict::Failed { exit_code: 1 };
 
 impl Runner {
@@ -45,18 +47,20 @@ impl Runner {
         Runner { launch, output, logs: LogClient::new(), starts: Semaphore::new(CONCURRENT_STARTS) }
     }
 
+    /// Tasks that are waiting for their turn to start give up.
+    pub(crate) fn stop_starting(&self) {
+        self.starts.close();
+    }
+
     /// `ended` gives the container's last status. Dropping its sender abandons the task.
-    pub(crate) async fn run(&self, task: Task, mut ended: oneshot::Receiver<proto::ContainerStatus>) -> Verdict {
+    pub(crate) async fn run(&self, task: Task, ended: oneshot::Receiver<proto::ContainerStatus>) -> Verdict {
         let name = format!("task {} ({} on {})", task.this_try.index, task.container, task.node);
-        let started = tokio::select! {
-            biased;
-            status = &mut ended => match status {
-                Ok(status) => Err(first_line(status.diagnostics()).to_owned()),
-                Err(_abandoned) => return FAILED,
-            },
-            started = self.start(&task) => started.map_err(|error| first_line(&error.to_string()).to_owned()),
+        let started = match self.starts.acquire().await {
+            Ok(_turn) => self.start(&task).await,
+            Err(_stopped) => return FAILED,
         };
-        if let Err(reason) = started {
+        if let Err(error) = started {
+            let reason = first_line(&error.to_string()).to_owned();
             let verdict = self.retry(task.this_try, format!("{name} could not be started: {reason}")).await;
             sleep(RETRY_PAUSE).await;
             return verdict;
@@ -68,7 +72,10 @@ impl Runner {
         let exit = status.as_ref().map_or(ExitStatus::ABORTED, |status| ExitStatus(status.exit_status()));
         let mut unread: Option<LogError> = None;
         for mut tail in tails {
-            unread = unread.or(self.read_to_end(&mut tail, exit).await.err());
+            // A node that cannot be reached for one log is not waited for again.
+            if !matches!(unread, Some(LogError::Request(_))) {
+                unread = self.read_to_end(&mut tail, exit).await.err().or(unread);
+            }
             tail.finish().await;
         }
 
@@ -76,6 +83,10 @@ impl Runner {
         if exit.is_clusters_doing() {
             let how = if exit == ExitStatus::PREEMPTED { "preempted" } else { "lost" };
             return self.retry(task.this_try, format!("{name} was {how}: {}", first_line(status.diagnostics()))).await;
+        }
+        // Hadoop's NM kills its containers as it shuts down, and reports that as their own exit.
+        if matches!(exit, TERMINATED | KILLED) && matches!(&unread, Some(LogError::Request(_))) {
+            return self.retry(task.this_try, format!("{name} was lost: its node went down")).await;
         }
         if let Some(error) = &unread {
             let address = &task.node_http_address;
@@ -92,7 +103,6 @@ impl Runner {
 
     /// Each start has a connection of its own, so that a job on many nodes does not hold one open to each.
     async fn start(&self, task: &Task) -> Result<(), CallError> {
-        let _turn = self.starts.acquire().await;
         let start = proto::ContainerStart {
             launch: Some(self.launch.for_task(task.this_try.index)),
             token: Some(task.container_token.clone()),
@@ -118,9 +128,11 @@ impl Runner {
             }
             pause = LONGEST_PAUSE.min(pause * 2);
             for tail in &mut *tails {
-                // A failure loses nothing, since the next read starts from the same place.
-                if tail.read(&self.logs).await.is_ok_and(|count| count > 0) {
-                    pause = SHORTEST_PAUSE;
+                match tail.read(&self.logs).await {
+                    Ok(0) => {}
+                    Ok(_) => pause = SHORTEST_PAUSE,
+                    // Usually the process has yet to start. The next read begins at the same place.
+                    Err(_) => break,
                 }
             }
         }
@@ -136,6 +148,7 @@ impl Runner {
                 Ok(_) => {}
                 // A task that never ran has no logs.
                 Err(LogError::Missing) if exit != ExitStatus::SUCCESS => return Ok(()),
+                Err(LogError::Missing) => return Err(LogError::Missing),
                 Err(_) if tail.position() > before => failures = 0,
                 Err(error) if exit.is_clusters_doing() || failures + 1 == LAST_READ_TRIES => return Err(error),
                 Err(_) => {
@@ -169,5 +182,78 @@ fn reason(exit: ExitStatus, diagnostics: &str) -> String {
         ExitStatus(code @ 129..=192) => format!("it was killed by signal {}", code - 128),
         ExitStatus(1..) => "the command reported an error".to_owned(),
         ExitStatus(_) => first_line(diagnostics).to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use bytes::Bytes;
+    use heddle_wire::rpc::{self, Auth, Limits, Service};
+    use tokio_util::sync::CancellationToken;
+
+    use super::*;
+    use crate::args::tests::parse;
+    use crate::logs::tests::{Dialect, WebServer};
+    use crate::output::tests::capture;
+
+    /// Ends each container as soon as it is started.
+    struct Node(std::sync::Mutex<Option<(oneshot::Sender<proto::ContainerStatus>, i32)>>);
+
+    impl Service for Node {
+        type Caller = ();
+        const PROTOCOLS: &[&str] = &[protocol::NODE];
+        const AUTH: Auth<Node> = Auth::Token(|_, _| Ok(((), [7; 20])));
+
+        async fn call(&self, _: &mut (), _: &str, _: Bytes) -> Result<Bytes, RpcError> {
+            let (tell, exit) = self.0.lock().unwrap().take().unwrap();
+            let diagnostics = Some("Because.\nA long trace".to_owned());
+            tell.send(proto::ContainerStatus { exit_status: Some(exit), diagnostics, ..Default::default() }).unwrap();
+            Ok(Bytes::new())
+        }
+    }
+
+    /// Gives the verdict, standard output and the notes.
+    async fn run(number: u8, exit: i32, log: Option<&str>) -> (Verdict, String, String) {
+        let (tell, ended) = oneshot::channel();
+        let listener = rpc::listen("127.0.0.1:0".parse().unwrap()).unwrap();
+        let node = NodeId { host: "127.0.0.1".into(), port: listener.local_addr().unwrap().port() };
+        let service = Node(Some((tell, exit)).into()).into();
+        tokio::spawn(rpc::serve(listener, service, Limits::default(), CancellationToken::new()));
+        let web = WebServer::start(Dialect::Heddle, log.map(Into::into)).await;
+        let task = Task {
+            this_try: Try { index: 3, number },
+            container: ContainerId::default(),
+            container_token: proto::Token::default(),
+            node,
+            node_token: proto::Token { password: vec![7; 20].into(), ..Default::default() },
+            node_http_address: web.address.clone(),
+        };
+        let (output, captured) = capture(2);
+        let verdict = Runner::new(Launch::new(&parse(&["true"]).unwrap()).unwrap(), output).run(task, ended).await;
+        let captured = captured.await.unwrap();
+        (verdict, String::from_utf8(captured.writes.concat()).unwrap(), captured.notes)
+    }
+
+    #[tokio::test]
+    async fn a_task_that_ends_at_once_loses_no_output() {
+        assert_eq!(run(1, 0, Some("a\nb")).await, (Verdict::Succeeded, "a\nb".to_owned(), String::new()));
+    }
+
+    #[tokio::test]
+    async fn every_other_end_is_named_and_only_the_clusters_doing_is_retried() {
+        for (number, exit, log, expected, note) in [
+            (1, 3, Some(""), Verdict::Failed { exit_code: 3 }, "failed with exit status 3"),
+            (1, 137, Some(""), Verdict::Failed { exit_code: 137 }, "killed by signal 9"),
+            (1, -104, Some(""), FAILED, "--memory"),
+            (1, -1000, None, FAILED, "failed with exit status -1000: Because."),
+            (1, 0, None, FAILED, "cannot read all the output"),
+            (1, -102, Some(""), Verdict::Retry, "was preempted: Because; running it again"),
+            (MAX_TRIES - 1, -100, None, Verdict::Retry, "was lost"),
+            (MAX_TRIES, -100, None, FAILED, "after 5 tries"),
+        ] {
+            let (verdict, _, notes) = run(number, exit, log).await;
+            assert_eq!((verdict, notes.lines().count()), (expected, 1), "{notes}");
+            assert!(notes.contains("task 3 (") && notes.contains(note), "{notes}");
+        }
     }
 }
