@@ -17,7 +17,7 @@ use crate::random_bytes;
 
 /// Calls one protocol on one server.
 ///
-/// A call is sent at most once. After a failure, a dropped call, or a close by the server, the next call connects again.
+/// A call is sent at most once. After a failure, a dropped call, or the server's close, the next call connects again.
 pub struct Client {
     address: String,
     protocol: &'static str,

@@ -260,7 +260,8 @@ mod tests {
 
         #[test]
         fn both_sides_agree_only_on_the_right_password(identifier in vec(any::<u8>(), 0..99), password: [u8; 20]) {
-            let token = proto::Token { identifier: identifier.into(), password: password.to_vec().into(), ..Default::default() };
+            let mut token = proto::Token { identifier: identifier.into(), ..Default::default() };
+            token.password = password.to_vec().into();
             let challenge = Challenge::random();
             let (text, confirmation) = answer(&challenge.offer(), &token)?;
             let answer = challenge.read_answer(text.as_bytes())?;

@@ -167,7 +167,7 @@ pub(super) mod tests {
         }
 
         #[test]
-        fn noise_gives_no_more_than_it_holds(length in 0..40u32, noise in vec(prop_oneof![0..8u8, any::<u8>()], 0..40)) {
+        fn noise_is_never_read_past(length in 0..40u32, noise in vec(prop_oneof![0..8u8, any::<u8>()], 0..40)) {
             let mut reader = FrameReader::default();
             reader.push(&[&length.to_be_bytes()[..], &noise].concat());
             match reader.frame(30) {

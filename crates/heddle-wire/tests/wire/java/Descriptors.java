@@ -21,7 +21,8 @@ public class Descriptors {
   public static void main(String[] args) throws Exception {
     Set<FileDescriptor> files = new HashSet<>();
     for (String name : CLASSES) {
-      collect((FileDescriptor) Class.forName("org.apache.hadoop." + name).getMethod("getDescriptor").invoke(null), files);
+      Class<?> generated = Class.forName("org.apache.hadoop." + name);
+      collect((FileDescriptor) generated.getMethod("getDescriptor").invoke(null), files);
     }
     FileDescriptorSet.Builder set = FileDescriptorSet.newBuilder();
     files.forEach(file -> set.addFile(file.toProto()));

@@ -82,7 +82,8 @@ public class Peer {
 
   private static void serve() throws Exception {
     Class<?> protocol = ApplicationMasterProtocol.class;
-    Object service = Proxy.newProxyInstance(protocol.getClassLoader(), new Class<?>[] {protocol}, (self, method, args) -> {
+    Class<?>[] interfaces = {protocol};
+    Object service = Proxy.newProxyInstance(protocol.getClassLoader(), interfaces, (self, method, args) -> {
       if (!method.getName().equals("registerApplicationMaster")) {
         throw new InvalidApplicationMasterRequestException("Not now");
       }
