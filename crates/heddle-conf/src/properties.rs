@@ -120,3 +120,6 @@ fn environment(expression: &str) -> Option<String> {
     };
     Some(value.unwrap_or_else(|| default.to_owned()))
 }
+
+#[cfg(test)]
+mod tests;

@@ -171,7 +171,7 @@ impl Tree<'_> {
         self.reader.error(&format!("{PREFIX}{path}.queues"), message);
     }
 
-    /// A percentage, as a fraction. For a maximum, -1 means all.
+    /// A percentage, as a fraction. A maximum may also be -1 or above 100, which both leave only the parent's.
     fn share(&mut self, key: &str, is_maximum: bool) -> Option<f32> {
         let text = self.reader.text(key)?;
         if text.starts_with('[') || text.ends_with('w') {
@@ -180,7 +180,7 @@ impl Tree<'_> {
             return None;
         }
         self.reader.parsed(key, "a percentage from 0 to 100, with no % sign", |text| match parse_float(text)? {
-            -1.0 if is_maximum => Some(1.0),
+            percent if is_maximum && (percent == -1.0 || percent > 100.0) => Some(1.0),
             percent => (0.0..=100.0).contains(&percent).then_some(percent / 100.0),
         })
     }

@@ -14,8 +14,8 @@ const MAX_KEY_BYTES: usize = 256;
 /// Hadoop's own keys that lie within `MAX_EDITS` of one that Heddle reads.
 const LOOKALIKES: &[&str] = &[];
 
-/// Only the daemon that a prefix belongs to knows the keys under it.
-const DAEMON_PREFIXES: &[&str] = &["heddle.nodemanager.", "heddle.resourcemanager."];
+/// Only the NM knows the keys under this.
+const OWN_NODE_PREFIX: &str = "heddle.nodemanager.";
 
 pub(crate) struct Dictionary<'a> {
     keys: BTreeSet<&'a str>,
@@ -47,7 +47,7 @@ impl<'a> Dictionary<'a> {
     }
 
     fn belongs_to_another_daemon(&self, key: &str) -> bool {
-        DAEMON_PREFIXES.iter().any(|prefix| key.starts_with(prefix) && !self.keys.iter().any(|k| k.starts_with(prefix)))
+        key.starts_with(OWN_NODE_PREFIX) && !self.keys.contains("yarn.nodemanager.hostname")
     }
 }
 

@@ -1,0 +1,144 @@
+//! The RM's and clients' settings, and what is said of mistakes in them.
+
+mod common;
+
+use std::fs;
+use std::time::Duration;
+
+use common::{folder, load};
+use heddle_conf::{ClientSettings, HostLists, RmSettings};
+
+const TABLE: &str = "net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping";
+
+fn addresses(keys: &str) -> String {
+    let RmSettings { client, scheduler, tracker, admin, .. } = load(keys).unwrap().settings;
+    format!("{client} {scheduler} {tracker} {admin}")
+}
+
+fn warnings(keys: &str) -> String {
+    load(keys).unwrap().warnings.iter().map(|warning| format!("{warning}\n")).collect()
+}
+
+#[test]
+fn ports_bind_loopback_until_an_address_is_set() {
+    assert_eq!(addresses(""), "127.0.0.1:8032 127.0.0.1:8030 127.0.0.1:8031 127.0.0.1:8033");
+    assert_eq!(addresses("rm.admin.address=a"), "127.0.0.1:8032 127.0.0.1:8030 127.0.0.1:8031 a:8033");
+    assert_eq!(addresses("rm.address=a:1"), "a:1 0.0.0.0:8030 0.0.0.0:8031 0.0.0.0:8033");
+    assert_eq!(addresses("rm.hostname=a rm.admin.address=[::1]:2"), "a:8032 a:8030 a:8031 [::1]:2");
+    assert_eq!(addresses("rm.address=a:1 rm.bind-host=b"), "b:1 b:8030 b:8031 b:8033");
+}
+
+#[test]
+fn addresses_that_others_use_are_never_wildcards() {
+    let web = |keys: &str| load(keys).unwrap().settings.web;
+    assert_eq!(web("").to_string(), "127.0.0.1:8088");
+    assert_eq!(web("rm.hostname=a rm.bind-host=0.0.0.0").to_string(), "a:8088");
+    assert!(!web("rm.hostname=0.0.0.0").is_wildcard());
+    let settings = ClientSettings::load(folder("rm.address=a:1 rm.bind-host=b").path()).unwrap().settings;
+    assert_eq!(format!("{} {}", settings.client, settings.scheduler), "a:1 127.0.0.1:8030");
+}
+
+#[test]
+fn defaults_and_values_are_typed() {
+    let usual = load("").unwrap().settings;
+    assert_eq!((usual.am_expiry, usual.nm_expiry), (Duration::from_secs(900), Duration::from_secs(600)));
+    assert_eq!((usual.am_max_attempts, usual.am_global_max_attempts, usual.am_blacklist_threshold), (2, 2, None));
+    assert_eq!((usual.max_frame_bytes, usual.max_diagnostics_chars), (128 << 20, 64 << 10));
+
+    let keys = "yarn.am.liveness-monitor.expiry-interval-ms=15m rm.nm-tokens.master-key-rolling-interval-secs=7 \
+                rm.am.max-attempts=0xA rm.am-scheduling.node-blacklisting-enabled=True";
+    let set = load(keys).unwrap().settings;
+    assert_eq!((set.am_expiry, set.nm_token_key_roll), (Duration::from_secs(900), Duration::from_secs(7)));
+    assert_eq!((set.am_max_attempts, set.am_global_max_attempts, set.am_blacklist_threshold), (10, 10, Some(0.2)));
+}
+
+#[test]
+fn every_mistake_is_reported_with_its_file_line_and_key() {
+    let folder =
+        folder("rm.am.max-attempts=0 rm.hostname=a:1 rm.address=${host}:1 yarn.scheduler.minimum-allocation-mb=9000");
+    let error = RmSettings::load(folder.path()).unwrap_err().to_string();
+    assert_eq!(
+        error.replace(folder.path().to_str().unwrap(), "").lines().collect::<Vec<_>>(),
+        [
+            r#"/yarn-site.xml:4: yarn.resourcemanager.am.max-attempts: "0" is not a whole number from 1 to 2147483647"#,
+            r#"/yarn-site.xml:8: yarn.resourcemanager.hostname: "a:1" is not a host name or an IP address, without a port"#,
+            r#"/yarn-site.xml:12: yarn.resourcemanager.address: "${host}" has no value; define it or remove it"#,
+            "/yarn-site.xml:16: yarn.scheduler.minimum-allocation-mb: 9000 is above the maximum of 8192; \
+             lower it, or raise yarn.scheduler.maximum-allocation-mb",
+        ]
+    );
+}
+
+#[test]
+fn a_missing_protection_stops_start_up() {
+    for setting in [
+        "hadoop.security.authentication=Kerberos",
+        "hadoop.security.authorization=TRUE",
+        "hadoop.rpc.protection=authentication,privacy",
+        "hadoop.security.secret-manager.key-generator.algorithm=HmacSHA256",
+        "yarn.acl.enable=true",
+        "yarn.acl.enable=yes",
+        "yarn.http.policy=HTTPS_ONLY",
+        "yarn.resourcemanager.ha.enabled=true",
+        "yarn.resourcemanager.scheduler.class=org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
+    ] {
+        let problems = load(setting).unwrap_err().problems;
+        assert_eq!(problems.iter().map(|p| p.key.as_deref()).collect::<Vec<_>>(), [setting.split('=').next()]);
+    }
+    assert_eq!(warnings("hadoop.security.authentication=SIMPLE yarn.acl.enable=false"), "");
+}
+
+#[test]
+fn a_missing_feature_is_a_warning() {
+    assert!(warnings("rm.recovery.enabled=true").contains("yarn.resourcemanager.recovery.enabled: is ignored"));
+    assert!(warnings("cs.root.default.ordering-policy=fair").contains("root.default.ordering-policy: is ignored"));
+    assert!(warnings("topology.script.file.name=/x").contains("net.topology.script.file.name: Heddle runs no"));
+}
+
+#[test]
+fn a_misspelt_key_is_told_the_real_one() {
+    for (slip, meant) in [
+        ("yarn-scheduler.maximum-allocation-vcores", "yarn.scheduler.maximum-allocation-vcores"),
+        ("yarn.resourceManager.HostName", "yarn.resourcemanager.hostname"),
+        ("cs.root.default.user-limit-facter", "yarn.scheduler.capacity.root.default.user-limit-factor"),
+        ("heddle.resourcemanager.hostname", "yarn.resourcemanager.hostname"),
+    ] {
+        let warning = warnings(&format!("{slip}=1"));
+        assert!(warning.ends_with(&format!("did you mean {meant}?\n")), "{slip}: {warning}");
+    }
+    assert_eq!(warnings("rm.address.1=a:1 cs.root.defaults.capacity=5 rm.client.thread-count=1 vendor.key=1"), "");
+}
+
+#[test]
+fn racks_come_from_the_table() {
+    let folder = folder(&format!("{TABLE} net.topology.table.file.name=DIR/racks"));
+    assert!(RmSettings::load(folder.path()).unwrap_err().to_string().contains("racks: cannot be read"));
+    fs::write(folder.path().join("racks"), "\u{feff}10.0.0.1\t/r1\r\n# note\r\n\r\n Host /r2 # why\r\nother\r\n")
+        .unwrap();
+    let loaded = RmSettings::load(folder.path()).unwrap();
+    let racks =
+        [["10.0.0.1", "host"], ["10.0.0.2", "HOST"], ["10.0.0.3", "other"]].map(|n| loaded.settings.racks.rack_of(&n));
+    assert_eq!(racks, ["/r1", "/r2", "/default-rack"]);
+    assert!(loaded.warnings[0].to_string().contains("racks:5: this line is ignored"));
+}
+
+#[test]
+fn host_lists_are_read_afresh() {
+    let folder = folder("rm.nodes.include-path=DIR/in rm.nodes.exclude-path=DIR/out.xml");
+    let write = |name: &str, text: &str| fs::write(folder.path().join(name), text).unwrap();
+    let admitted = |lists: HostLists| ["a", "b", "c", "d"].map(|host| lists.admits(&[host, "10.0.0.1"]));
+    assert!(RmSettings::load(folder.path()).unwrap_err().to_string().contains("include-path"));
+
+    write("in", "\u{feff}A b\r\nc # d\r\n");
+    let at_start = RmSettings::load(folder.path()).unwrap();
+    assert_eq!(admitted(at_start.settings.hosts), [true, true, true, false]);
+    assert!(at_start.warnings[0].to_string().contains("no node is excluded"));
+    assert!(HostLists::load(folder.path()).unwrap_err().to_string().contains("out.xml: cannot be read"));
+
+    write("out.xml", "<hosts><host><name>a, b</name><timeout>5</timeout></host></hosts>");
+    assert_eq!(admitted(HostLists::load(folder.path()).unwrap()), [false, false, true, false]);
+    write("in", "");
+    assert_eq!(admitted(HostLists::load(folder.path()).unwrap()), [false, false, true, true]);
+    write("in", "a\nb,c");
+    assert!(HostLists::load(folder.path()).unwrap_err().to_string().contains("in:2: \"b,c\" is not a host"));
+}
