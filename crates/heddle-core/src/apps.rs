@@ -1,0 +1,221 @@
+//! The lifecycle of an app and its attempts.
+
+use std::sync::Arc;
+
+use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, Resource, Time};
+use heddle_sched::{AppKey, Grant, Master, Name, Phase, Place};
+use rustc_hash::FxHashMap;
+
+use crate::containers::{APP_ENDED, Growth};
+use crate::record::{AppRecord, AttemptRecord, Endpoint, Submission};
+use crate::retry::{Crash, Failures};
+use crate::{Core, Effect, Timer};
+
+/// An app with a failure window can restart for ever, so its oldest attempts are dropped from its record.
+const ATTEMPTS_KEPT: usize = 100;
+
+pub(crate) struct App {
+    pub(crate) key: AppKey,
+    record: AppRecord,
+    failures: Failures,
+    /// The blacklist of the AM's own ask, which its tasks do not inherit.
+    avoided_hosts: Vec<Name>,
+    /// When its containers are next checked for having gone unused.
+    pub(crate) expiry_check: Option<Time>,
+    pub(crate) growing: FxHashMap<ContainerId, Growth>,
+}
+
+impl App {
+    pub(crate) fn attempt(&self) -> &AttemptRecord {
+        self.record.attempt().expect("an app that was accepted has an attempt")
+    }
+
+    fn attempt_mut(&mut self) -> &mut AttemptRecord {
+        Arc::make_mut(self.record.attempts.last_mut().expect("an app that was accepted has an attempt"))
+    }
+
+    fn announce(&self) -> Effect {
+        Effect::App(Arc::new(self.record.clone()))
+    }
+}
+
+impl Core {
+    pub(crate) fn on_submitted(&mut self, submission: Arc<Submission>) {
+        let id = submission.id;
+        let added = self.scheduler.add_app(id, &submission.user, &submission.queue, submission.priority);
+        let mut record = AppRecord {
+            key: added.as_ref().ok().copied(),
+            queue: submission.queue.as_str().into(),
+            submission,
+            state: AppState::Accepted,
+            final_status: FinalStatus::Undefined,
+            diagnostics: String::new(),
+            submitted_at: self.now,
+            launched_at: None,
+            finished_at: None,
+            attempts: Vec::new(),
+            resource_seconds: Resource::ZERO,
+        };
+        match added {
+            Ok(key) => {
+                let books = self.scheduler.books();
+                record.queue = books.queue(books.app(key).expect("it was just added").queue).path.clone();
+                let (failures, avoided_hosts, growing) = Default::default();
+                let app = App { key, record, failures, avoided_hosts, expiry_check: None, growing };
+                assert!(self.apps.insert(id, app).is_none(), "{id} is submitted once");
+                self.begin_attempt(id);
+            }
+            Err(refusal) => {
+                (record.state, record.final_status) = (AppState::Failed, FinalStatus::Failed);
+                record.diagnostics =
+                    format!("Application {id} submitted by user {} was rejected: {refusal}", record.submission.user);
+                self.retire(record);
+            }
+        }
+    }
+
+    pub(crate) fn on_killed(&mut self, id: AppId, diagnostics: String) {
+        // An app whose AM has unregistered has its outcome already.
+        let Some(app) = self.apps.get_mut(&id).filter(|app| !app.record.state.is_over()) else { return };
+        (app.record.state, app.record.final_status) = (AppState::Killed, FinalStatus::Killed);
+        app.record.diagnostics.clone_from(&diagnostics);
+        app.attempt_mut().diagnostics = diagnostics;
+        self.close_attempt(id, AttemptState::Killed, false);
+        self.close_app(id);
+    }
+
+    pub(crate) fn on_master_granted(&mut self, grant: Grant) {
+        let app = self.apps.get_mut(&grant.id.app()).expect("only live apps are granted anything");
+        self.scheduler.collect(app.key, grant.id.number);
+        self.scheduler.change_blacklist(app.key, Vec::new(), &std::mem::take(&mut app.avoided_hosts));
+        let attempt = app.attempt_mut();
+        (attempt.state, attempt.master) = (AttemptState::Allocated, Some(grant.clone()));
+        self.effects.extend([app.announce(), Effect::Launch(grant)]);
+    }
+
+    pub(crate) fn on_master_launched(&mut self, id: AttemptId) {
+        let now = self.now;
+        self.change_attempt(id, &[AttemptState::Allocated], |app| {
+            app.record.launched_at.get_or_insert(now);
+            app.attempt_mut().state = AttemptState::Launched;
+        });
+    }
+
+    pub(crate) fn on_master_registered(&mut self, id: AttemptId, endpoint: Endpoint) {
+        let now = self.now;
+        // A quick AM can call before the launcher has heard back from the node.
+        self.change_attempt(id, &[AttemptState::Allocated, AttemptState::Launched], |app| {
+            app.record.launched_at.get_or_insert(now);
+            app.record.state = AppState::Running;
+            let attempt = app.attempt_mut();
+            (attempt.state, attempt.endpoint) = (AttemptState::Running, Some(endpoint));
+        });
+    }
+
+    pub(crate) fn on_master_unregistered(
+        &mut self,
+        id: AttemptId,
+        status: FinalStatus,
+        diagnostics: String,
+        url: String,
+    ) {
+        let now = self.now;
+        let changed = self.change_attempt(id, &[AttemptState::Running], |app| {
+            (app.record.state, app.record.final_status, app.record.finished_at) =
+                (AppState::Finished, status, Some(now));
+            app.record.diagnostics.clone_from(&diagnostics);
+            let attempt = app.attempt_mut();
+            (attempt.state, attempt.diagnostics) = (AttemptState::Finishing, diagnostics);
+            attempt.endpoint.get_or_insert_default().tracking_url = url;
+        });
+        // A managed AM is left to exit by itself, since it may still have files to write.
+        if changed && self.apps[&id.app].record.submission.is_unmanaged() {
+            self.end_attempt(id, String::new(), None);
+        }
+    }
+
+    /// The AM is gone. That is a failure unless it had unregistered.
+    pub(crate) fn end_attempt(&mut self, id: AttemptId, cause: String, crash: Option<Crash>) {
+        let Some(app) = self.apps.get_mut(&id.app).filter(|app| app.attempt().id == id) else { return };
+        if app.attempt().state == AttemptState::Finishing {
+            self.close_attempt(id.app, AttemptState::Finished, false);
+            return self.close_app(id.app);
+        }
+        let submission = app.record.submission.clone();
+        let retries = app.failures.record(&submission, crash, self.now) && id.number < i32::MAX;
+        if !retries {
+            (app.record.state, app.record.final_status) = (AppState::Failed, FinalStatus::Failed);
+            app.record.diagnostics = app.failures.verdict(&submission, &cause);
+        }
+        app.attempt_mut().diagnostics = cause;
+        self.close_attempt(id.app, AttemptState::Failed, retries && submission.keep_containers);
+        if retries { self.begin_attempt(id.app) } else { self.close_app(id.app) }
+    }
+
+    fn begin_attempt(&mut self, id: AppId) {
+        let app = self.apps.get_mut(&id).expect("the caller found it");
+        let rows = app.record.submission.master_rows.clone();
+        let size = rows.iter().find(|row| row.place == Place::Any).map(|row| row.spec.size);
+        let attempt = self.scheduler.begin_attempt(app.key, size.map_or(Master::Unmanaged, Master::Managed));
+        if let Some(threshold) = self.settings.master_blacklist_threshold {
+            app.avoided_hosts = app.failures.hosts_to_avoid(threshold, self.scheduler.books().node_count());
+            self.scheduler.change_blacklist(app.key, app.avoided_hosts.clone(), &[]);
+        }
+        self.scheduler.write_rows(app.key, rows);
+        if app.record.attempts.len() == ATTEMPTS_KEPT {
+            app.record.attempts.remove(0);
+        }
+        app.record.state = AppState::Accepted;
+        app.record.attempts.push(Arc::new(AttemptRecord {
+            id: attempt,
+            state: if size.is_some() { AttemptState::Scheduled } else { AttemptState::Launched },
+            master: None,
+            endpoint: None,
+            diagnostics: String::new(),
+            started_at: self.now,
+            finished_at: None,
+        }));
+        self.effects.push(app.announce());
+    }
+
+    fn close_attempt(&mut self, id: AppId, state: AttemptState, keep_running: bool) {
+        let app = self.apps.get_mut(&id).expect("the caller found it");
+        let (key, attempt) = (app.key, app.attempt_mut());
+        (attempt.state, attempt.finished_at) = (state, Some(self.now));
+        self.scheduler.end_attempt(key);
+        let is_kept = |(grant, phase): &(Grant, Phase)| keep_running && *phase == Phase::Running && !grant.spec.master;
+        let mut doomed: Vec<_> =
+            self.scheduler.containers(key).filter(|c| !is_kept(c)).map(|(grant, _)| grant.id).collect();
+        doomed.sort_unstable();
+        doomed.into_iter().for_each(|container| _ = self.take_container(container, APP_ENDED));
+    }
+
+    fn close_app(&mut self, id: AppId) {
+        let App { key, mut record, expiry_check, .. } = self.apps.remove(&id).expect("the caller found it");
+        if let Some(due) = expiry_check {
+            self.timers.remove(&(due, Timer::UnusedContainers(id)));
+        }
+        record.key = None;
+        record.resource_seconds = self.scheduler.books().app(key).expect("it is live").resource_seconds(self.now);
+        self.scheduler.remove_app(key);
+        self.retire(record);
+    }
+
+    fn retire(&mut self, mut record: AppRecord) {
+        record.finished_at.get_or_insert(self.now);
+        self.finished.push_back(record.id());
+        self.effects.push(Effect::App(Arc::new(record)));
+        if self.finished.len() > self.settings.finished_apps_kept {
+            self.effects.extend(self.finished.pop_front().map(Effect::AppDropped));
+        }
+    }
+
+    /// Returns whether `id` is its app's attempt and in one of the states, and so was changed.
+    fn change_attempt(&mut self, id: AttemptId, states: &[AttemptState], change: impl FnOnce(&mut App)) -> bool {
+        let is_due = |app: &&mut App| app.attempt().id == id && states.contains(&app.attempt().state);
+        let Some(app) = self.apps.get_mut(&id.app).filter(is_due) else { return false };
+        change(app);
+        self.effects.push(app.announce());
+        true
+    }
+}

@@ -1,0 +1,36 @@
+//! What the core wants done.
+
+use std::sync::Arc;
+
+use heddle_model::{AppId, ContainerId};
+use heddle_sched::{Grant, NodeKey};
+
+use crate::event::Exit;
+use crate::record::AppRecord;
+
+#[derive(Debug)]
+pub enum Effect {
+    /// The app or one of its attempts has changed.
+    App(Arc<AppRecord>),
+    /// So many apps have ended since this one that nothing more is kept of it.
+    AppDropped(AppId),
+    /// Start the attempt's AM in this container.
+    Launch(Grant),
+    /// Tell the AM.
+    Granted(Grant),
+    /// Tell the AM.
+    Completed(Completion),
+    /// Tell the node, and then report [`NodeNews::told_to_kill`](crate::NodeNews::told_to_kill).
+    Kill { node: NodeKey, container: ContainerId },
+    /// No AM will acknowledge this exit, so the node may forget it at once.
+    Forget { node: NodeKey, container: ContainerId },
+    /// The node has something of an app that has ended.
+    CleanUp { node: NodeKey, app: AppId },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Completion {
+    pub exit: Exit,
+    /// The node that reported the exit, and keeps it until the AM has acknowledged it.
+    pub reported_by: Option<NodeKey>,
+}

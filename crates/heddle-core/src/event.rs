@@ -1,0 +1,103 @@
+//! What the core is told.
+
+use std::sync::Arc;
+
+use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, Resource};
+use heddle_sched::{Name, NodeKey, Row};
+
+use crate::record::{Endpoint, Submission};
+
+#[derive(Debug)]
+pub enum Event {
+    /// The node has registered or recovered. For a node that is usable already, this is its new size.
+    NodeUsable {
+        node: NodeKey,
+        host: Name,
+        rack: Name,
+        total: Resource,
+    },
+    /// The node is unhealthy, lost or gone, and its containers with it.
+    NodeUnusable {
+        node: NodeKey,
+    },
+    NodeNews {
+        node: NodeKey,
+        news: NodeNews,
+    },
+    /// The id must be new.
+    Submitted(Arc<Submission>),
+    Killed {
+        app: AppId,
+        diagnostics: String,
+    },
+    /// The NodeManager has accepted the AM's container.
+    MasterLaunched {
+        attempt: AttemptId,
+    },
+    MasterRegistered {
+        attempt: AttemptId,
+        endpoint: Endpoint,
+    },
+    MasterNews {
+        attempt: AttemptId,
+        news: MasterNews,
+    },
+    MasterUnregistered {
+        attempt: AttemptId,
+        status: FinalStatus,
+        diagnostics: String,
+        tracking_url: String,
+    },
+    /// The AM could not be launched, went silent, or was failed by a user.
+    AttemptBroke {
+        attempt: AttemptId,
+        diagnostics: String,
+    },
+}
+
+/// What has changed on a node, over any number of heartbeats.
+#[derive(Debug, Default, PartialEq)]
+pub struct NodeNews {
+    pub launched: Vec<ContainerId>,
+    pub exited: Vec<Exit>,
+    /// Containers that it has been told to kill.
+    pub told_to_kill: Vec<ContainerId>,
+    /// Containers that it has given more room, with their sizes now.
+    pub grown: Vec<(ContainerId, Resource)>,
+    /// Whether its heartbeats are late, if that has changed.
+    pub quiet: Option<bool>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Exit {
+    pub container: ContainerId,
+    pub status: ExitStatus,
+    pub diagnostics: String,
+}
+
+/// What an AM has said in one call.
+#[derive(Debug, Default)]
+pub struct MasterNews {
+    /// The number of the newest container that it had been sent when it wrote this.
+    pub collected: i64,
+    pub rows: Vec<Row>,
+    pub released: Vec<ContainerId>,
+    pub blacklisted: Vec<Name>,
+    pub unblacklisted: Vec<Name>,
+    /// Each size is either no larger or no smaller than the container's, in every type.
+    pub resized: Vec<(ContainerId, Resource)>,
+}
+
+impl NodeNews {
+    pub fn is_empty(&self) -> bool {
+        *self == NodeNews::default()
+    }
+}
+
+impl MasterNews {
+    /// Whether there is anything here that could change a decision.
+    pub fn asks_anything(&self) -> bool {
+        let lists = [self.rows.len(), self.released.len(), self.blacklisted.len(), self.unblacklisted.len()];
+        lists != [0; 4] || !self.resized.is_empty()
+    }
+}

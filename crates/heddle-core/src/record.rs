@@ -1,0 +1,81 @@
+//! What is known of an app, as readers see it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_model::{AppId, AppState, AttemptId, AttemptState, FinalStatus, Resource, Time};
+use heddle_sched::{AppKey, Grant, Name, Row};
+
+#[derive(Debug)]
+pub struct Submission {
+    pub id: AppId,
+    pub user: Name,
+    pub name: String,
+    pub kind: String,
+    pub tags: Vec<String>,
+    pub queue: String,
+    pub priority: i32,
+    /// The ask for the AM's container, with one `*` row. Empty for an unmanaged AM.
+    pub master_rows: Vec<Row>,
+    pub max_attempts: u32,
+    /// Failures longer ago than this do not count toward `max_attempts`.
+    pub failure_window: Option<Duration>,
+    /// Whether running containers outlive a failed attempt, for the next one to take over.
+    pub keep_containers: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct AppRecord {
+    pub submission: Arc<Submission>,
+    /// Its entry in the scheduler's books, until it has ended.
+    pub key: Option<AppKey>,
+    /// The full path, or the name as submitted if no queue took the app.
+    pub queue: Arc<str>,
+    pub state: AppState,
+    pub final_status: FinalStatus,
+    pub diagnostics: String,
+    pub submitted_at: Time,
+    /// When its first AM was launched.
+    pub launched_at: Option<Time>,
+    pub finished_at: Option<Time>,
+    /// The newest ones, oldest first.
+    pub attempts: Vec<Arc<AttemptRecord>>,
+    /// Set when it ends. Until then the books have the figure.
+    pub resource_seconds: Resource,
+}
+
+#[derive(Clone, Debug)]
+pub struct AttemptRecord {
+    pub id: AttemptId,
+    pub state: AttemptState,
+    pub master: Option<Grant>,
+    pub endpoint: Option<Endpoint>,
+    pub diagnostics: String,
+    pub started_at: Time,
+    pub finished_at: Option<Time>,
+}
+
+/// Where an AM says that it can be reached.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Endpoint {
+    pub host: String,
+    pub port: i32,
+    pub tracking_url: String,
+}
+
+impl Submission {
+    pub fn is_unmanaged(&self) -> bool {
+        self.master_rows.is_empty()
+    }
+}
+
+impl AppRecord {
+    pub fn id(&self) -> AppId {
+        self.submission.id
+    }
+
+    /// `None` for an app that was rejected.
+    pub fn attempt(&self) -> Option<&AttemptRecord> {
+        self.attempts.last().map(|attempt| &**attempt)
+    }
+}

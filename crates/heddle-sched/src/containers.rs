@@ -1,0 +1,219 @@
+//! Containers: granting, resizing and ending them.
+
+use std::sync::Arc;
+
+use heddle_model::{ContainerId, Resource, Time};
+
+use crate::asks::{AskId, Uncollected};
+use crate::books::Usage;
+use crate::search::{Level, Site};
+use crate::{AppKey, AskKey, NodeKey, Scheduler};
+
+/// What a container is, apart from where. All containers of one ask share one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Spec {
+    pub size: Resource,
+    /// A lower number is served first.
+    pub priority: i32,
+    pub request: i64,
+    /// Whether it is for the AM itself.
+    pub master: bool,
+    /// How many times it has been resized.
+    pub version: i32,
+}
+
+/// A new container or, where the spec's version is above 0, a new size for one.
+#[derive(Clone, Debug)]
+pub struct Grant {
+    pub id: ContainerId,
+    pub node: NodeKey,
+    pub spec: Arc<Spec>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Nobody has its token yet, so no node can be running it.
+    Granted,
+    /// Its token went out at this time.
+    Collected(Time),
+    Running,
+}
+
+/// A container's record as it was at its end.
+pub struct Ended {
+    pub node: NodeKey,
+    pub spec: Arc<Spec>,
+    pub phase: Phase,
+}
+
+/// A container's id within its app.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct Serial {
+    pub(crate) attempt: i32,
+    pub(crate) number: i64,
+}
+
+pub(crate) struct Container {
+    pub(crate) node: NodeKey,
+    /// Its place in the node's list.
+    pub(crate) slot: u32,
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) phase: Phase,
+}
+
+impl From<ContainerId> for Serial {
+    fn from(id: ContainerId) -> Serial {
+        Serial { attempt: id.attempt.number, number: id.number }
+    }
+}
+
+impl Scheduler {
+    /// The app's containers, of every attempt, in no order.
+    pub fn containers(&self, app: AppKey) -> impl Iterator<Item = (Grant, Phase)> {
+        self.apps[app].containers.iter().map(move |(&serial, container)| (self.grant_of(app, serial), container.phase))
+    }
+
+    pub fn container(&self, app: AppKey, id: ContainerId) -> Option<Grant> {
+        self.apps[app].containers.contains_key(&id.into()).then(|| self.grant_of(app, id.into()))
+    }
+
+    /// Returns false if `node` has no such container.
+    pub fn mark_running(&mut self, app: AppKey, id: ContainerId, node: NodeKey) -> bool {
+        let container = self.apps[app].containers.get_mut(&id.into()).filter(|container| container.node == node);
+        container.map(|container| container.phase = Phase::Running).is_some()
+    }
+
+    /// The container is gone from `node`, and its space is free at once.
+    pub fn container_exited(&mut self, app: AppKey, id: ContainerId, node: NodeKey) -> Option<Ended> {
+        self.remove_container(app, id, |container| container.node == node)
+    }
+
+    /// Unless the phase is [`Phase::Granted`], its space stays taken until [`Scheduler::node_told_to_kill`].
+    pub fn kill_container(&mut self, app: AppKey, id: ContainerId) -> Option<Ended> {
+        let ended = self.remove_container(app, id, |_| true)?;
+        if ended.phase != Phase::Granted {
+            let node = &mut self.nodes[ended.node];
+            node.free -= ended.spec.size;
+            node.dying.insert(id, ended.spec.size);
+        }
+        Some(ended)
+    }
+
+    /// Gives a container a size that is no larger in any type.
+    pub fn shrink_container(&mut self, app: AppKey, id: ContainerId, size: Resource) -> Option<Grant> {
+        let change = size - self.apps[app].containers.get(&id.into())?.spec.size;
+        if !change.fits_in(&Resource::ZERO) {
+            return None;
+        }
+        self.stop_growing(app, id.into());
+        let grant = self.resize(app, id.into(), change);
+        self.books.add_granted(
+            app,
+            self.nodes[grant.node].partition,
+            Usage { amount: change, containers: 0 },
+            self.now,
+        );
+        self.changes.apps.mark(app);
+        self.changes.nodes.mark(grant.node);
+        Some(grant)
+    }
+
+    /// Asks for the room to give a container a size that is no smaller in any type. A pass grants it.
+    pub fn grow_container(&mut self, app: AppKey, id: ContainerId, size: Resource) {
+        let Some(container) = self.apps[app].containers.get(&id.into()) else { return };
+        let (node, spec) = (container.node, Spec { size: size - container.spec.size, ..Spec::default() });
+        if Resource::ZERO.fits_in(&spec.size) {
+            self.stop_growing(app, id.into());
+            let key = self.ask_for(app, AskId::Grow(id.into()), &spec);
+            (self.asks[key].pinned, self.asks[key].partition) = (Some(node), self.nodes[node].partition);
+            self.write_any(key, &spec, 1, false);
+            let ask = &mut self.asks[key];
+            ask.places.insert(self.nodes[node].host.clone(), ask.any.clone());
+            self.settle_ask(key);
+        }
+    }
+
+    /// Puts one of the ask's containers on a node. The caller charges the app and lowers the `*` count.
+    pub(crate) fn place(&mut self, key: AskKey, site: Site) -> Grant {
+        let (ask, node) = (&self.asks[key], &self.nodes[site.node]);
+        let (app, id, relax) = (ask.app, ask.id, ask.any.relax);
+        if let AskId::Grow(serial) = id {
+            let (host, change) = (node.host.clone(), *ask.size());
+            self.use_place(key, &host);
+            let grant = self.resize(app, serial, change);
+            self.update_pool(site.node);
+            return grant;
+        }
+        let (spec, names) = match site.level {
+            Level::Host => (&ask.places[&node.host].spec, vec![node.host.clone(), node.rack.clone()]),
+            Level::Rack => (&ask.places[&node.rack].spec, vec![node.rack.clone()]),
+            Level::Any => (&ask.any.spec, Vec::new()),
+        };
+        let spec = if site.was_held { ask.any.spec.clone() } else { spec.clone() };
+        let places = names.into_iter().map(|name| (name.clone(), self.use_place(key, &name))).collect();
+
+        let owner = &mut self.apps[app];
+        owner.last_number += 1;
+        let serial = Serial { attempt: owner.attempt.number, number: owner.last_number };
+        let node = &mut self.nodes[site.node];
+        node.free -= spec.size;
+        let slot = node.containers.insert((app, serial)) as u32;
+        self.books.nodes[site.node].granted += Usage { amount: spec.size, containers: 1 };
+        owner.containers.insert(serial, Container { node: site.node, slot, spec: spec.clone(), phase: Phase::Granted });
+        owner.uncollected.push_back(Uncollected { number: serial.number, id, relax, places });
+        let id = owner.attempt.container(serial.number);
+        self.update_pool(site.node);
+        Grant { id, node: site.node, spec }
+    }
+
+    pub(crate) fn grant_of(&self, app: AppKey, serial: Serial) -> Grant {
+        let app = &self.apps[app];
+        let container = &app.containers[&serial];
+        let id = app.attempt.app.attempt(serial.attempt).container(serial.number);
+        Grant { id, node: container.node, spec: container.spec.clone() }
+    }
+
+    fn remove_container(&mut self, key: AppKey, id: ContainerId, is_it: impl Fn(&Container) -> bool) -> Option<Ended> {
+        use std::collections::hash_map::Entry;
+        let Container { node, slot, spec, phase } = match self.apps[key].containers.entry(id.into()) {
+            Entry::Occupied(entry) if is_it(entry.get()) => entry.remove(),
+            _ => return None,
+        };
+        let change = Usage::of(spec.size, -1);
+        let host = &mut self.nodes[node];
+        host.containers.remove(slot as usize);
+        host.free += spec.size;
+        self.books.nodes[node].granted += change;
+        self.books.add_granted(key, host.partition, change, self.now);
+        self.changes.nodes.mark(node);
+        self.changes.apps.mark(key);
+        self.stop_growing(key, id.into());
+
+        let app = &mut self.apps[key];
+        if phase == Phase::Granted
+            && id.attempt == app.attempt
+            && let Ok(position) = app.uncollected.binary_search_by_key(&id.number, |grant| grant.number)
+            && let Some(grant) = app.uncollected.remove(position)
+        {
+            self.restore_rows(key, grant, &spec);
+        }
+        Some(Ended { node, spec, phase })
+    }
+
+    fn stop_growing(&mut self, app: AppKey, serial: Serial) {
+        if let Some(&ask) = self.apps[app].asks.get(&AskId::Grow(serial)) {
+            self.drop_ask(ask);
+        }
+    }
+
+    /// Changes the container and its node. The caller charges the app.
+    fn resize(&mut self, app: AppKey, serial: Serial, change: Resource) -> Grant {
+        let container = self.apps[app].containers.get_mut(&serial).expect("an ask to grow ends with its container");
+        let spec = Arc::make_mut(&mut container.spec);
+        spec.size += change;
+        spec.version = spec.version.saturating_add(1);
+        self.nodes[container.node].free -= change;
+        self.books.nodes[container.node].granted.amount += change;
+        self.grant_of(app, serial)
+    }
+}

@@ -1,0 +1,93 @@
+//! Holds. An ask that is next in line but fits nowhere keeps a node's space as it frees up, so that smaller asks
+//! cannot starve it. A hold counts as usage, like Hadoop's node reservation.
+
+use crate::books::Usage;
+use crate::containers::Grant;
+use crate::search::{Found, Site};
+use crate::{AskKey, NodeKey, PartitionId, Scheduler};
+
+impl Scheduler {
+    pub(crate) fn hold(&mut self, key: AskKey, node: NodeKey) {
+        let ask = &mut self.asks[key];
+        ask.held.push(node);
+        if ask.any.relax {
+            self.pools[ask.partition].movable.insert((ask.size().memory(), key));
+        }
+        self.books.add_held(ask.app, ask.partition, Usage::of(*ask.size(), 1));
+        self.nodes[node].holds.push(key);
+        self.update_pool(node);
+        self.reseat(key);
+    }
+
+    /// The caller reseats the ask.
+    pub(crate) fn drop_hold(&mut self, key: AskKey, node: NodeKey) {
+        let (ask, holds) = (&mut self.asks[key], &mut self.nodes[node].holds);
+        ask.held.remove(ask.held.iter().rposition(|&held| held == node).expect("the ask holds the node"));
+        holds.remove(holds.iter().position(|&holder| holder == key).expect("the node is held for the ask"));
+        if ask.held.is_empty() {
+            self.pools[ask.partition].movable.remove(&(ask.size().memory(), key));
+        }
+        self.books.add_held(ask.app, ask.partition, Usage::of(*ask.size(), -1));
+        self.changes.apps.mark(ask.app);
+        self.changes.nodes.mark(node);
+    }
+
+    pub(crate) fn drop_holds_on(&mut self, node: NodeKey) {
+        while let Some(&ask) = self.nodes[node].holds.last() {
+            self.drop_hold(ask, node);
+            self.reseat(ask);
+        }
+    }
+
+    /// Lets go of nodes that the ask's rows or blacklist no longer accept.
+    pub(crate) fn drop_useless_holds(&mut self, key: AskKey) {
+        let ask = &self.asks[key];
+        if ask.places.is_empty() && ask.any.relax && self.apps[ask.app].blacklist.is_empty() {
+            return;
+        }
+        let useless: Vec<NodeKey> =
+            ask.held.iter().copied().filter(|&node| self.level_on(ask, node).is_none()).collect();
+        useless.into_iter().for_each(|node| self.drop_hold(key, node));
+    }
+
+    /// Grants the node's space to those it is held for, as far as it reaches.
+    pub(crate) fn fulfil_holds(&mut self, node: NodeKey, grants: &mut Vec<Grant>) {
+        while let Some(&key) = self.nodes[node].holds.first()
+            && self.books.rules.fits(self.asks[key].size(), &self.nodes[node].free)
+        {
+            self.drop_hold(key, node);
+            match self.level_on(&self.asks[key], node) {
+                Some(level) => self.grant_one(key, Site { node, level, was_held: true }, grants),
+                None => self.reseat(key),
+            }
+        }
+    }
+
+    /// Some node has gained room. Any holder that fits there need not wait for its own node.
+    pub(crate) fn move_holds(&mut self, partition: PartitionId, grants: &mut Vec<Grant>) {
+        let mut next = self.pools[partition].movable.first().copied();
+        while let Some(entry @ (memory, ask)) = next
+            && self.pools[partition].most_free_memory().is_some_and(|most| memory <= most)
+        {
+            self.move_holds_of(ask, grants);
+            next = self.pools[partition].movable.range(entry..).find(|&&later| later != entry).copied();
+        }
+    }
+
+    /// A hold was within every limit when it was made, and still counts, so moving it checks none.
+    pub(crate) fn move_holds_of(&mut self, key: AskKey, grants: &mut Vec<Grant>) {
+        while let Some(ask) = self.asks.get(key)
+            && let Some(&held) = ask.held.last()
+        {
+            let line = ask.partition;
+            match self.search(line, key) {
+                Found::Fits(site) => {
+                    self.drop_hold(key, held);
+                    self.grant_one(key, site, grants);
+                }
+                Found::Later(time) => return self.set_alarm(line, key, Some(time)),
+                Found::Closest(_) | Found::Nothing => return,
+            }
+        }
+    }
+}

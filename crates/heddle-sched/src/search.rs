@@ -1,0 +1,234 @@
+//! Where one container of an ask can go: a preferred host, a preferred rack, or anywhere, as its rows allow.
+
+use std::cell::Cell;
+use std::collections::HashSet;
+use std::time::Duration;
+
+use heddle_model::{Resource, Time};
+
+use crate::asks::Ask;
+use crate::nodes::{Node, Nodes};
+use crate::pool::{Fit, Pool};
+use crate::scale::Rules;
+use crate::seats::Seats;
+use crate::{AskKey, Name, NodeKey, Scheduler};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    Host,
+    Rack,
+    Any,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Site {
+    pub(crate) node: NodeKey,
+    pub(crate) level: Level,
+    /// The space was held for the size of the `*` row, which the container then has at any level.
+    pub(crate) was_held: bool,
+}
+
+pub(crate) enum Found {
+    Fits(Site),
+    /// It fits nowhere now, but would on this node once enough ends there.
+    Closest(NodeKey),
+    /// There is space, in a place that it will accept at this time.
+    Later(Time),
+    Nothing,
+}
+
+/// Borrows what a search reads, so that the seat can be written meanwhile.
+struct Search<'a> {
+    key: AskKey,
+    ask: &'a Ask,
+    blacklist: &'a HashSet<Name>,
+    nodes: &'a Nodes,
+    pool: &'a Pool,
+    rules: &'a Rules,
+    now: Time,
+    rack_opens: Time,
+    any_opens: Time,
+    looked_at: Cell<u64>,
+}
+
+/// The best that a search has seen short of a grant.
+#[derive(Default)]
+struct Fallback {
+    fits_later: Option<Time>,
+    closest: Option<NodeKey>,
+    closest_later: Option<Time>,
+}
+
+impl Scheduler {
+    pub(crate) fn search(&mut self, line: usize, key: AskKey) -> Found {
+        let ask = &self.asks[key];
+        let (rack_wait, any_wait) = self.locality_waits(ask);
+        let line = &mut self.lines[line];
+        let since = line.seats.all[key].declined_at.unwrap_or(self.now);
+        let search = Search {
+            key,
+            ask,
+            blacklist: &self.apps[ask.app].blacklist,
+            nodes: &self.nodes,
+            pool: &self.pools[line.partition],
+            rules: &self.books.rules,
+            now: self.now,
+            rack_opens: since + rack_wait,
+            any_opens: since + any_wait,
+            looked_at: Cell::new(0),
+        };
+        let found = search.run(&mut line.seats);
+        self.work += 1 + search.looked_at.get();
+        let declined_at = &mut line.seats.all[key].declined_at;
+        match found {
+            Found::Later(_) => *declined_at = Some(since),
+            Found::Fits(Site { level: Level::Host, .. }) => *declined_at = None,
+            Found::Fits(Site { level: Level::Rack, .. }) if self.locality.rack_grant_resets => *declined_at = None,
+            _ => {}
+        }
+        found
+    }
+
+    /// The best level at which the ask's rows accept the node, delays and free space aside.
+    pub(crate) fn level_on(&self, ask: &Ask, key: NodeKey) -> Option<Level> {
+        let node = &self.nodes[key];
+        if let Some(pinned) = ask.pinned {
+            return (pinned == key).then_some(Level::Host);
+        }
+        if is_barred(&self.apps[ask.app].blacklist, node) {
+            return None;
+        }
+        match ask.places.get(&node.rack) {
+            Some(_) if ask.places.contains_key(&node.host) => Some(Level::Host),
+            Some(rack) => rack.relax.then_some(Level::Rack),
+            None => ask.any.relax.then_some(Level::Any),
+        }
+    }
+
+    /// How long the ask turns down a preferred rack, and any other place. Hadoop counts offers instead, and every
+    /// node makes one offer in a heartbeat interval.
+    fn locality_waits(&self, ask: &Ask) -> (Duration, Duration) {
+        if ask.places.is_empty() {
+            return (Duration::ZERO, Duration::ZERO);
+        }
+        let nodes = self.books.node_count().max(1) as u64;
+        let wait = |offers: u64| self.locality.heartbeat_interval.mul_f64(offers.min(nodes) as f64 / nodes as f64);
+        let before_rack = u64::from(self.locality.offers_before_rack);
+        let before_any = match self.locality.more_offers_before_any {
+            Some(more) => before_rack + u64::from(more),
+            None => u64::from(ask.any.count) * (ask.places.len() as u64).min(nodes) / nodes,
+        };
+        (wait(before_rack), wait(before_any))
+    }
+}
+
+fn is_barred(blacklist: &HashSet<Name>, node: &Node) -> bool {
+    !blacklist.is_empty() && (blacklist.contains(&node.host) || blacklist.contains(&node.rack))
+}
+
+impl Search<'_> {
+    fn run(&self, seats: &mut Seats) -> Found {
+        let mut fallback = Fallback::default();
+        let site = |level| move |node| Site { node, level, was_held: false };
+        let found = (self.on_hosts(seats, &mut fallback).map(site(Level::Host)))
+            .or_else(|| self.in_racks(seats, &mut fallback).map(site(Level::Rack)))
+            .or_else(|| self.anywhere(&mut fallback).map(site(Level::Any)));
+        found.map(Found::Fits).unwrap_or_else(|| {
+            let Fallback { fits_later, closest, closest_later } = fallback;
+            let best = fits_later.map(Found::Later).or(closest.map(Found::Closest)).or(closest_later.map(Found::Later));
+            best.unwrap_or(Found::Nothing)
+        })
+    }
+
+    fn on_hosts(&self, seats: &mut Seats, fallback: &mut Fallback) -> Option<NodeKey> {
+        while let Some(host) = seats.all[self.key].hosts.first().cloned() {
+            self.looked_at.set(self.looked_at.get() + 1);
+            let size = self.size_at(&host);
+            for &key in self.nodes.on_host(&host) {
+                let node = &self.nodes[key];
+                let is_named = match self.ask.pinned {
+                    Some(pinned) => pinned == key,
+                    None => self.ask.places.contains_key(&node.rack) && self.accepts(key),
+                };
+                if is_named && node.open && node.partition == self.ask.partition {
+                    if self.rules.fits(size, &node.free) {
+                        return Some(key);
+                    } else if self.rules.fits(self.ask.size(), &node.total) {
+                        fallback.closest.get_or_insert(key);
+                    }
+                }
+            }
+            seats.all[self.key].hosts.pop_first();
+            seats.watch(host, self.key);
+        }
+        None
+    }
+
+    fn in_racks(&self, seats: &mut Seats, fallback: &mut Fallback) -> Option<NodeKey> {
+        while let Some(rack) = seats.all[self.key].racks.first().cloned() {
+            self.looked_at.set(self.looked_at.get() + 1);
+            if self.ask.places[&rack].relax && !self.blacklist.contains(&rack) {
+                let find = |size, fit| self.pool.find_in(&rack, size, fit, |node| self.accepts(node));
+                if let Some(node) = find(self.size_at(&rack), Fit::Free) {
+                    return fallback.now_or_later(node, self.now, self.rack_opens);
+                } else if fallback.closest.is_none()
+                    && let Some(node) = find(self.ask.size(), Fit::Total)
+                {
+                    fallback.note_closest(node, self.now, self.rack_opens);
+                    if fallback.closest.is_none() {
+                        // The rack stays a candidate, to be held once the delay has passed.
+                        return None;
+                    }
+                }
+            }
+            seats.all[self.key].racks.pop_first();
+            seats.watch(rack, self.key);
+        }
+        None
+    }
+
+    fn anywhere(&self, fallback: &mut Fallback) -> Option<NodeKey> {
+        if !self.ask.any.relax {
+            return None;
+        }
+        let rack_will_do =
+            |rack: &Name| self.ask.places.get(rack).is_none_or(|row| row.relax) && !self.blacklist.contains(rack);
+        let find = |fit| self.pool.find(self.ask.size(), fit, rack_will_do, |node| self.accepts(node));
+        if let Some(node) = find(Fit::Free) {
+            return fallback.now_or_later(node, self.now, self.any_opens);
+        }
+        if fallback.closest.is_none()
+            && let Some(node) = find(Fit::Total)
+        {
+            fallback.note_closest(node, self.now, self.any_opens);
+        }
+        None
+    }
+
+    /// A container has the size of the row that it is granted for.
+    fn size_at(&self, place: &Name) -> &Resource {
+        &self.ask.places[place].spec.size
+    }
+
+    fn accepts(&self, node: NodeKey) -> bool {
+        self.looked_at.set(self.looked_at.get() + 1);
+        self.blacklist.is_empty() || !is_barred(self.blacklist, &self.nodes[node])
+    }
+}
+
+impl Fallback {
+    fn now_or_later(&mut self, node: NodeKey, now: Time, opens: Time) -> Option<NodeKey> {
+        if opens > now {
+            self.fits_later = Some(self.fits_later.map_or(opens, |other| other.min(opens)));
+        }
+        (opens <= now).then_some(node)
+    }
+
+    fn note_closest(&mut self, node: NodeKey, now: Time, opens: Time) {
+        if opens <= now {
+            self.closest = Some(node);
+        } else {
+            self.closest_later = Some(self.closest_later.map_or(opens, |other| other.min(opens)));
+        }
+    }
+}
