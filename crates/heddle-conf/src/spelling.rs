@@ -54,8 +54,40 @@ impl<'a> Dictionary<'a> {
 fn slip_for<'a>(word: &str, known: &BTreeSet<&'a str>) -> Option<&'a str> {
     // A known key with a further part is another key, such as an address with an RM's id after it.
     let extends = |known: &str| word.strip_prefix(known).is_some_and(|rest| rest.len() > 1 && rest.starts_with('.'));
-    let folded = word.to_lowercase();
-    let close = known.iter().filter(|known| known.len().abs_diff(word.len()) <= MAX_EDITS && !extends(known));
-    let (edits, nearest) = close.map(|known| (osa_distance(&folded, &known.to_lowercase()), *known)).min()?;
-    (edits <= MAX_EDITS && nearest != word).then_some(nearest)
+    let close = || known.iter().copied().filter(|known| !extends(known));
+    let nearest =
+        (0..=MAX_EDITS).find_map(|edits| close().find(|known| within(word.as_bytes(), known.as_bytes(), edits)));
+    nearest.filter(|&nearest| nearest != word)
+}
+
+/// Whether so many insertions, deletions, changes and swaps are enough, whatever the letter case. Unlike a full edit
+/// distance this takes linear time, which matters because every key in the files is put to it.
+fn within(a: &[u8], b: &[u8], edits: usize) -> bool {
+    if a.len().abs_diff(b.len()) > edits {
+        return false;
+    }
+    let same = a.iter().zip(b).take_while(|(a, b)| a.eq_ignore_ascii_case(b)).count();
+    match (&a[same..], &b[same..]) {
+        ([], _) | (_, []) => true,
+        _ if edits == 0 => false,
+        ([a0, a1, a @ ..], [b0, b1, b @ ..]) if a0 == b1 && a1 == b0 && within(a, b, edits - 1) => true,
+        (a, b) => [(1, 0), (0, 1), (1, 1)].iter().any(|&(i, j)| within(&a[i..], &b[j..], edits - 1)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+        #[test]
+        fn within_agrees_with_the_edit_distance(a in "[abc]{0,6}", b in "[abc]{0,6}", edits in 0..=MAX_EDITS) {
+            prop_assert_eq!(within(a.as_bytes(), b.as_bytes(), edits), osa_distance(&a, &b) <= edits);
+        }
+    }
 }
