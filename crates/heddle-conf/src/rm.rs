@@ -16,6 +16,7 @@ const HEARTBEAT: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms
 const NM_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
 const AM_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
 const ALLOCATION_EXPIRY: &str = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms";
+const SETTLING: &str = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms";
 const JAVA_INT_MAX: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug)]
@@ -34,6 +35,8 @@ pub struct RmSettings {
     pub am_expiry: Duration,
     /// How long a granted container may go unlaunched.
     pub allocation_expiry: Duration,
+    /// How long after start-up the largest node begins to cap containers.
+    pub settling_time: Duration,
     /// For an app that names no number of attempts.
     pub am_max_attempts: u32,
     /// The most attempts that an app may ask for.
@@ -87,6 +90,7 @@ impl RmSettings {
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),
             allocation_expiry: reader.millis(ALLOCATION_EXPIRY).unwrap_or_default(),
+            settling_time: Duration::from_millis(reader.integer(SETTLING, 0..=u64::from(JAVA_INT_MAX)).unwrap_or(10_000)),
             am_max_attempts,
             am_global_max_attempts: reader
                 .integer("yarn.resourcemanager.am.global.max-attempts", 1..=JAVA_INT_MAX)

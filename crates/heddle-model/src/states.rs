@@ -34,6 +34,11 @@ pub enum AttemptState {
 }
 
 impl AttemptState {
+    /// Whether its AM should be calling the RM.
+    pub fn expects_calls(self) -> bool {
+        matches!(self, AttemptState::Launched | AttemptState::Running | AttemptState::Finishing)
+    }
+
     pub fn is_over(self) -> bool {
         matches!(self, AttemptState::Finished | AttemptState::Failed | AttemptState::Killed)
     }

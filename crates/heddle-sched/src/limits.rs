@@ -63,9 +63,9 @@ impl Books {
         self.as_reported(sum)
     }
 
-    /// Usage over guarantee, where 1 is all of it.
-    pub fn used_fraction(&self, queue: QueueKey) -> f32 {
-        self.load(queue, DEFAULT_PARTITION, &self.queues[queue].share().used.amount)
+    /// 1 is all of it.
+    pub fn fraction_of_guarantee(&self, queue: QueueKey, amount: &Resource) -> f32 {
+        self.load(queue, DEFAULT_PARTITION, amount)
     }
 
     pub(crate) fn load(&self, queue: QueueKey, partition: PartitionId, used: &Resource) -> f32 {

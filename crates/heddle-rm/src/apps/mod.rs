@@ -1,0 +1,149 @@
+//! What the edge keeps for each app: its latest record, and its side of the conversation with the AM.
+
+mod outbox;
+
+use std::collections::HashMap;
+use std::ops::Index;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use heddle_core::{AppRecord, Completion};
+use heddle_model::{AppId, AppState, AttemptId};
+use heddle_sched::NodeKey;
+use heddle_wire::proto;
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+
+pub(crate) use self::outbox::{Delivery, Outbox};
+use crate::inbox::Receipt;
+use crate::liveness::Heard;
+
+/// Has every app that the core knows, and those on their way to it.
+#[derive(Default)]
+pub(crate) struct AppTable {
+    links: FxHashMap<AppId, Arc<AppLink>>,
+    last_number: i32,
+    /// How many apps of each leaf are in each state, with all that have ever ended.
+    tally: Mutex<HashMap<(Arc<str>, AppState), i64>>,
+}
+
+#[derive(Default)]
+pub(crate) struct AppLink {
+    pub(crate) heard: Heard,
+    /// Held for the length of an AM's call, so that a repeat waits and then finds the stored reply.
+    pub(crate) conversation: tokio::sync::Mutex<Conversation>,
+    pub(crate) state: Mutex<AppEdge>,
+}
+
+#[derive(Default)]
+pub(crate) struct Conversation {
+    /// The attempt that has registered.
+    pub(crate) attempt: Option<AttemptId>,
+    pub(crate) response_id: i32,
+    pub(crate) last_reply: Option<Bytes>,
+    /// The last call's asks, which the core may not have got to.
+    pub(crate) unhandled: Option<Receipt>,
+    /// The newest change of a node that the AM has been told of.
+    pub(crate) node_changes_seen: u64,
+    /// The key of the newest token that the AM has for the RM.
+    pub(crate) master_key: i32,
+}
+
+#[derive(Default)]
+pub(crate) struct AppEdge {
+    /// `None` until the core has seen the submission.
+    record: Option<Arc<AppRecord>>,
+    /// Dropped when the app ends, as it is by far the largest part.
+    pub(crate) launch: Option<Box<proto::LaunchContext>>,
+    pub(crate) outbox: Outbox,
+    pub(crate) progress: f32,
+    /// One that the AM gave after it registered.
+    pub(crate) tracking_url: Option<String>,
+}
+
+/// What follows from a new record.
+#[derive(Default)]
+pub(crate) struct Change {
+    pub(crate) before: Option<AppState>,
+    /// Completions that no AM will acknowledge now.
+    pub(crate) unclaimed: Vec<Completion>,
+    pub(crate) to_clean_up: Vec<NodeKey>,
+}
+
+impl AppTable {
+    pub(crate) fn next_number(&mut self) -> i32 {
+        self.last_number = self.last_number.wrapping_add(1);
+        self.last_number
+    }
+
+    /// Returns false if the id is taken.
+    pub(crate) fn insert(&mut self, id: AppId, launch: proto::LaunchContext) -> bool {
+        let is_new = !self.links.contains_key(&id);
+        if is_new {
+            let state = Mutex::new(AppEdge { launch: Some(Box::new(launch)), ..AppEdge::default() });
+            self.links.insert(id, Arc::new(AppLink { state, ..AppLink::default() }));
+        }
+        is_new
+    }
+
+    pub(crate) fn remove(&mut self, id: AppId) {
+        self.links.remove(&id);
+    }
+
+    pub(crate) fn get(&self, id: AppId) -> Option<&Arc<AppLink>> {
+        self.links.get(&id)
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<AppLink>> {
+        self.links.values()
+    }
+
+    pub(crate) fn count(&self, record: &AppRecord, before: Option<AppState>) {
+        // A rejected app's queue is whatever its user typed.
+        if record.attempt().is_some() {
+            let mut tally = self.tally.lock();
+            for (state, change) in before.map(|state| (state, -1)).into_iter().chain([(record.state, 1)]) {
+                *tally.entry((record.queue.clone(), state)).or_default() += change;
+            }
+        }
+    }
+
+    pub(crate) fn tally(&self, leaf: &Arc<str>, state: AppState) -> i64 {
+        self.tally.lock().get(&(leaf.clone(), state)).copied().unwrap_or(0)
+    }
+}
+
+impl Index<AppId> for AppTable {
+    type Output = AppLink;
+
+    /// For the ids in the core's effects.
+    fn index(&self, id: AppId) -> &AppLink {
+        &self.links[&id]
+    }
+}
+
+impl AppLink {
+    pub(crate) fn record(&self) -> Option<Arc<AppRecord>> {
+        self.state.lock().record.clone()
+    }
+}
+
+impl AppEdge {
+    pub(crate) fn record(&self) -> Option<&Arc<AppRecord>> {
+        self.record.as_ref()
+    }
+
+    pub(crate) fn update(&mut self, record: Arc<AppRecord>) -> Change {
+        let before = self.record.replace(record.clone());
+        let mut change = Change { before: before.as_ref().map(|before| before.state), ..Change::default() };
+        let attempt_of = |record: &AppRecord| record.attempt().map(|attempt| attempt.id);
+        if record.key.is_none() {
+            (change.unclaimed, change.to_clean_up) = std::mem::take(&mut self.outbox).close();
+            self.launch = None;
+        } else if before.is_some_and(|before| attempt_of(&before) != attempt_of(&record)) {
+            change.unclaimed = self.outbox.begin_attempt(record.submission.keep_containers);
+            (self.progress, self.tracking_url) = (0.0, None);
+        }
+        change
+    }
+}

@@ -1,0 +1,153 @@
+//! What an AM has yet to hear, and what it has heard.
+
+use std::mem;
+use std::sync::Arc;
+
+use heddle_core::Completion;
+use heddle_model::{AppId, AttemptId, ContainerId, Resource, Time};
+use heddle_sched::{Grant, NodeKey, Spec};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+/// Its lists are bounded by the app's containers, since each is in them once or twice.
+#[derive(Default)]
+pub(crate) struct Outbox {
+    grants: Vec<(Grant, Time)>,
+    completions: Vec<Completion>,
+    /// Sent in the last reply. Only the AM's next call shows that it arrived.
+    unacknowledged: Vec<Completion>,
+    /// The containers as the AM knows them, by attempt and number.
+    live: FxHashMap<(i32, i64), Live>,
+    /// The number of the attempt's newest container that has gone out.
+    delivered: i64,
+    /// Every node that the app could have started something on.
+    nodes: FxHashMap<NodeKey, TokenSent>,
+}
+
+struct Live {
+    node: NodeKey,
+    spec: Arc<Spec>,
+    granted_at: Time,
+}
+
+/// The key of the token that the current attempt has for a node.
+type TokenSent = Option<i32>;
+
+/// The contents of one reply.
+#[derive(Default)]
+pub(crate) struct Delivery {
+    pub(crate) granted: Vec<Grant>,
+    /// Each with its size before.
+    pub(crate) resized: Vec<(Grant, Resource)>,
+    pub(crate) completed: Vec<Completion>,
+    /// The nodes for which the AM needs a token.
+    pub(crate) new_nodes: Vec<NodeKey>,
+}
+
+impl Outbox {
+    pub(crate) fn push_grant(&mut self, grant: Grant, now: Time) {
+        self.grants.push((grant, now));
+    }
+
+    pub(crate) fn push_completion(&mut self, completion: Completion) {
+        self.completions.push(completion);
+    }
+
+    pub(crate) fn add_master(&mut self, grant: &Grant, now: Time) {
+        self.nodes.entry(grant.node).or_default();
+        self.live.insert(key(grant.id), Live { node: grant.node, spec: grant.spec.clone(), granted_at: now });
+    }
+
+    pub(crate) fn delivered(&self) -> i64 {
+        self.delivered
+    }
+
+    /// The AM has called again, so it has the last reply.
+    pub(crate) fn acknowledge(&mut self) -> Vec<Completion> {
+        mem::take(&mut self.unacknowledged)
+    }
+
+    pub(crate) fn deliver(&mut self, attempt: AttemptId, node_key: i32) -> Delivery {
+        let mut delivery = Delivery { completed: mem::take(&mut self.completions), ..Delivery::default() };
+        // The core asks again for a container that died before it went out, so the AM never hears of it.
+        let is_unheard = |done: &mut Completion| {
+            done.exit.container.attempt == attempt && done.exit.container.number > self.delivered
+        };
+        let unheard: FxHashSet<_> =
+            delivery.completed.extract_if(.., is_unheard).map(|done| done.exit.container).collect();
+        delivery.granted.reserve(self.grants.len());
+        for (grant, granted_at) in mem::take(&mut self.grants) {
+            if grant.spec.version > 0 {
+                let Some(live) = self.live.get_mut(&key(grant.id)) else { continue };
+                let before = mem::replace(&mut live.spec, grant.spec.clone()).size;
+                delivery.new_nodes.extend(self.needs_token(grant.node, node_key));
+                delivery.resized.push((grant, before));
+            } else if !unheard.contains(&grant.id) {
+                self.delivered = grant.id.number;
+                self.live.insert(key(grant.id), Live { node: grant.node, spec: grant.spec.clone(), granted_at });
+                delivery.new_nodes.extend(self.needs_token(grant.node, node_key));
+                delivery.granted.push(grant);
+            }
+        }
+        delivery.completed.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
+        self.unacknowledged.clone_from(&delivery.completed);
+        delivery
+    }
+
+    /// What earlier AMs left running, for one that is registering and has no tokens yet.
+    pub(crate) fn inheritance(&mut self, app: AppId, node_key: i32) -> Delivery {
+        let earlier = self.containers(app).into_iter().map(|(grant, _)| grant);
+        let granted: Vec<Grant> =
+            earlier.filter(|grant| self.spec(grant.id).is_some_and(|spec| !spec.master)).collect();
+        self.nodes.values_mut().for_each(|sent| *sent = None);
+        let new_nodes = granted.iter().filter_map(|grant| self.needs_token(grant.node, node_key)).collect();
+        Delivery { granted, new_nodes, ..Delivery::default() }
+    }
+
+    /// The container as the AM knows it.
+    pub(crate) fn spec(&self, id: ContainerId) -> Option<&Spec> {
+        self.live.get(&key(id)).map(|live| &*live.spec)
+    }
+
+    /// The containers as they are now, whatever the AM has heard, in order and with the times of their grants.
+    pub(crate) fn containers(&self, app: AppId) -> Vec<(Grant, Time)> {
+        let known = self.live.iter().map(|(&(attempt, number), live)| {
+            let id = app.attempt(attempt).container(number);
+            (id, (Grant { id, node: live.node, spec: live.spec.clone() }, live.granted_at))
+        });
+        let mut all: std::collections::BTreeMap<_, _> = known.collect();
+        for (grant, granted_at) in &self.grants {
+            all.entry(grant.id).or_insert((grant.clone(), *granted_at)).0 = grant.clone();
+        }
+        self.completions.iter().for_each(|done| _ = all.remove(&done.exit.container));
+        all.into_values().collect()
+    }
+
+    /// The attempt before has ended. Returns the completions that the new one will not be told.
+    pub(crate) fn begin_attempt(&mut self, keeps_containers: bool) -> Vec<Completion> {
+        for (grant, _) in mem::take(&mut self.grants) {
+            if let Some(live) = self.live.get_mut(&key(grant.id)) {
+                live.spec = grant.spec;
+            }
+        }
+        let mut completions = self.acknowledge();
+        completions.append(&mut self.completions);
+        completions.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
+        self.live.retain(|_, live| !live.spec.master);
+        self.delivered = 0;
+        if keeps_containers { mem::replace(&mut self.completions, completions) } else { completions }
+    }
+
+    /// The app has ended. Returns the completions that nobody will acknowledge, and the nodes that may have its files.
+    pub(crate) fn close(mut self) -> (Vec<Completion>, Vec<NodeKey>) {
+        self.unacknowledged.append(&mut self.completions);
+        (self.unacknowledged, self.nodes.into_keys().collect())
+    }
+
+    fn needs_token(&mut self, node: NodeKey, node_key: i32) -> Option<NodeKey> {
+        (self.nodes.insert(node, Some(node_key)) != Some(Some(node_key))).then_some(node)
+    }
+}
+
+fn key(id: ContainerId) -> (i32, i64) {
+    (id.attempt.number, id.number)
+}

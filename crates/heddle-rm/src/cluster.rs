@@ -1,0 +1,67 @@
+//! What the services, the driver and the background tasks share.
+//!
+//! Locks nest in the order of the fields, then an app's or a node's own lock, then the inbox's. None is held across
+//! an `await`.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use heddle_conf::{HostLists, RmSettings};
+use heddle_model::Time;
+use heddle_sched::Books;
+use parking_lot::RwLock;
+use tokio::time::Instant;
+
+use crate::apps::AppTable;
+use crate::inbox::Inbox;
+use crate::keys::Keys;
+use crate::liveness::Ticks;
+use crate::nodes::NodeTable;
+
+pub(crate) struct Cluster {
+    pub(crate) settings: RmSettings,
+    pub(crate) conf_dir: PathBuf,
+    /// Part of every app's id, and the RM's own id in tokens.
+    pub(crate) started: Time,
+    epoch: Instant,
+    pub(crate) ticks: Ticks,
+    pub(crate) hosts: RwLock<HostLists>,
+    pub(crate) apps: RwLock<AppTable>,
+    pub(crate) nodes: RwLock<NodeTable>,
+    /// A copy, no older than any effect that has been filed.
+    pub(crate) books: RwLock<Books>,
+    pub(crate) keys: RwLock<Keys>,
+    pub(crate) inbox: Inbox,
+}
+
+impl Cluster {
+    pub(crate) fn new(settings: RmSettings, conf_dir: PathBuf) -> Cluster {
+        Cluster {
+            hosts: RwLock::new(settings.hosts.clone()),
+            settings,
+            conf_dir,
+            started: SystemTime::now().into(),
+            epoch: Instant::now(),
+            ticks: Ticks::default(),
+            apps: RwLock::default(),
+            nodes: RwLock::default(),
+            books: RwLock::default(),
+            keys: RwLock::new(Keys::random()),
+            inbox: Inbox::default(),
+        }
+    }
+
+    /// It never jumps, whatever is done to the machine's clock.
+    pub(crate) fn now(&self) -> Time {
+        self.started + self.epoch.elapsed()
+    }
+
+    /// Keeps the end of a peer's diagnostics, where the cause usually is.
+    pub(crate) fn shorten(&self, diagnostics: String) -> String {
+        let limit = self.settings.max_diagnostics_chars;
+        if diagnostics.len() <= limit {
+            return diagnostics;
+        }
+        format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(diagnostics.len() - limit)..])
+    }
+}

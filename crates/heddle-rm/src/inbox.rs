@@ -1,0 +1,104 @@
+//! The way into the core.
+//!
+//! It is bounded by who may write to it. A node is in it at most once, however many heartbeats it sends. Every other
+//! sender waits for its event to be handled before it sends another, or sends one only in answer to an effect.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_core::Event;
+use parking_lot::{Condvar, Mutex};
+use tokio::sync::oneshot;
+
+use crate::nodes::NodeLink;
+
+#[derive(Default)]
+pub(crate) struct Inbox {
+    state: Mutex<State>,
+    wake: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    mail: Vec<Mail>,
+    /// Whether any of the mail should start a turn.
+    is_urgent: bool,
+    is_closed: bool,
+}
+
+pub(crate) enum Mail {
+    /// The sender is dropped once the event's effects can be read.
+    Event(Event, Option<oneshot::Sender<()>>),
+    /// The node has news, which goes on merging until the driver takes it.
+    Node(Arc<NodeLink>),
+}
+
+/// Resolves once the event has been handled, a pass has run, and what came of both can be read.
+pub(crate) struct Receipt(oneshot::Receiver<()>);
+
+impl Receipt {
+    pub(crate) async fn handled(&mut self) {
+        if !self.0.is_terminated() {
+            _ = (&mut self.0).await;
+        }
+    }
+}
+
+impl Inbox {
+    pub(crate) fn send(&self, event: Event) -> Receipt {
+        let (sender, receiver) = oneshot::channel();
+        self.push(Mail::Event(event, Some(sender)), true);
+        Receipt(receiver)
+    }
+
+    /// For an event that changes no decision. It waits for the next turn, or for [`Inbox::flush`].
+    pub(crate) fn leave(&self, event: Event) {
+        self.push(Mail::Event(event, None), false);
+    }
+
+    pub(crate) fn send_node(&self, node: Arc<NodeLink>) {
+        self.push(Mail::Node(node), true);
+    }
+
+    pub(crate) fn flush(&self) {
+        let mut state = self.state.lock();
+        if !state.mail.is_empty() {
+            state.is_urgent = true;
+            self.wake.notify_one();
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.wake.notify_one();
+    }
+
+    /// Blocks until there is urgent mail or `patience` is over. Returns false once the inbox is closed.
+    pub(crate) fn wait(&self, patience: Duration) -> bool {
+        let mut state = self.state.lock();
+        self.wake.wait_while_for(&mut state, |state| !state.is_urgent && !state.is_closed, patience);
+        !state.is_closed
+    }
+
+    /// Trades the empty `mail` for what has come, so that neither list is allocated again.
+    pub(crate) fn take(&self, mail: &mut Vec<Mail>) {
+        let mut state = self.state.lock();
+        state.is_urgent = false;
+        std::mem::swap(&mut state.mail, mail);
+    }
+
+    #[cfg(test)]
+    pub(crate) fn len(&self) -> usize {
+        self.state.lock().mail.len()
+    }
+
+    fn push(&self, mail: Mail, is_urgent: bool) {
+        let mut state = self.state.lock();
+        state.mail.push(mail);
+        state.is_urgent |= is_urgent;
+        drop(state);
+        if is_urgent {
+            self.wake.notify_one();
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! The ResourceManager's edge: everything between the sockets and the core.
+//!
+//! The `services` decode, validate and answer what needs no decision. The rest goes through the `inbox` to the
+//! `driver`, which runs the core on a thread of its own and files its effects with the `apps` and `nodes` that they
+//! concern. Those two tables, with a copy of the scheduler's books, are also the read model.
+
+mod apps;
+mod cluster;
+mod driver;
+mod inbox;
+mod keys;
+mod launcher;
+mod liveness;
+mod nodes;
+mod services;
+#[cfg(test)]
+mod tests;
+
+use std::io;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use heddle_conf::{Address, Problem, RmSettings};
+use heddle_wire::rpc::{self, Service};
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::{info, warn};
+
+use crate::cluster::Cluster;
+use crate::driver::Driver;
+use crate::launcher::Launcher;
+use crate::services::{AdminService, ClientService, MasterService, TrackerService};
+
+pub struct ResourceManager {
+    cluster: Arc<Cluster>,
+    addresses: Addresses,
+    shutdown: CancellationToken,
+    tasks: TaskTracker,
+    core: JoinHandle<()>,
+}
+
+/// The ports as they were bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Addresses {
+    pub client: SocketAddr,
+    pub scheduler: SocketAddr,
+    pub tracker: SocketAddr,
+    pub admin: SocketAddr,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Setting(#[from] Problem),
+    #[error("cannot start the scheduler's thread: {0}")]
+    Thread(io::Error),
+}
+
+impl ResourceManager {
+    /// `conf_dir` is where the settings came from, to be read again on a refresh.
+    pub async fn start(settings: RmSettings, conf_dir: PathBuf) -> Result<ResourceManager, StartError> {
+        let (client, client_address) = bind(&settings.client, Some("submit apps, and kill any, as any user")).await?;
+        let (scheduler, scheduler_address) = bind(&settings.scheduler, None).await?;
+        let (tracker, tracker_address) = bind(&settings.tracker, Some("join as a node")).await?;
+        let (admin, admin_address) = bind(&settings.admin, Some("administer the cluster")).await?;
+        let addresses = Addresses {
+            client: client_address,
+            scheduler: scheduler_address,
+            tracker: tracker_address,
+            admin: admin_address,
+        };
+
+        let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
+        let cluster = Arc::new(Cluster::new(settings, conf_dir));
+        let launcher = Launcher::new(cluster.clone(), shutdown.clone());
+        let driver = Driver::new(cluster.clone(), move |grant| launcher.launch(grant));
+        let core =
+            std::thread::Builder::new().name("core".to_owned()).spawn(|| driver.run()).map_err(StartError::Thread)?;
+
+        let rm = ResourceManager { cluster: cluster.clone(), addresses, shutdown, tasks, core };
+        rm.serve(client, ClientService(cluster.clone()));
+        rm.serve(scheduler, MasterService(cluster.clone()));
+        rm.serve(tracker, TrackerService(cluster.clone()));
+        rm.serve(admin, AdminService(cluster.clone()));
+        rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(liveness::watch(cluster.clone())));
+        rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(keys::roll(cluster)));
+        Ok(rm)
+    }
+
+    pub fn addresses(&self) -> Addresses {
+        self.addresses
+    }
+
+    pub async fn shut_down(self) {
+        self.shutdown.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+        self.cluster.inbox.close();
+        // A panic on that thread has been reported already.
+        _ = tokio::task::spawn_blocking(|| self.core.join()).await;
+    }
+
+    fn serve(&self, listener: TcpListener, service: impl Service) {
+        let limits = rpc::Limits { frame: self.cluster.settings.max_frame_bytes, ..rpc::Limits::default() };
+        self.tasks.spawn(rpc::serve(listener, Arc::new(service), limits, self.shutdown.clone()));
+    }
+}
+
+/// `powers` are what a caller may do there without proving anything.
+async fn bind(address: &Address, powers: Option<&str>) -> Result<(TcpListener, SocketAddr), Problem> {
+    let bound = async {
+        let resolved = tokio::net::lookup_host(address.to_string()).await?;
+        // Hadoop's scripts make its JVMs prefer IPv4.
+        let listener = rpc::listen(resolved.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?)?;
+        listener.local_addr().map(|local| (listener, local))
+    };
+    let (listener, local) =
+        bound.await.map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))?;
+    let key = &address.source.key;
+    match powers {
+        None => info!("{key} is {local}, open to AMs that have a token"),
+        Some(powers) if local.ip().is_loopback() => info!("{key} is {local}: anyone on this machine may {powers}"),
+        Some(powers) => warn!("{key} is {local}: anyone who can reach it may {powers}"),
+    }
+    Ok((listener, local))
+}

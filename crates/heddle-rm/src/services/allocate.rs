@@ -1,0 +1,155 @@
+//! `allocate`, the AM's heartbeat: asks go in, and grants and completions come out.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use heddle_core::{AppRecord, Completion, Event, MasterNews};
+use heddle_model::NodeState;
+use heddle_wire::proto;
+use heddle_wire::rpc::{RpcError, encode};
+use heddle_wire::token::MasterToken;
+
+use super::cluster_reports::node_report;
+use super::master::{Master, MasterService};
+use super::{Signer, Turn, asks, next_response_id};
+use crate::apps::{Conversation, Delivery};
+use crate::nodes::NodeTable;
+
+/// How long a call with asks waits for the next pass, so that its grants ride back on the same reply.
+const PASS_PATIENCE: Duration = Duration::from_millis(10);
+
+impl MasterService {
+    pub(super) async fn allocate(
+        &self,
+        master: &Master,
+        conversation: &mut Conversation,
+        request: proto::AllocateRequest,
+    ) -> Result<Bytes, RpcError> {
+        let (cluster, attempt) = (&*self.0, master.attempt);
+        let record = master.current()?;
+        master.check_registered(conversation)?;
+        match (Turn::of(request.response_id(), conversation.response_id), &conversation.last_reply) {
+            (Turn::Next, _) => {}
+            (Turn::Repeat, Some(reply)) => return Ok(reply.clone()),
+            _ => {
+                let (expected, got) = (conversation.response_id, request.response_id());
+                return Err(RpcError::invalid_master_request(format!(
+                    "Invalid responseId in AllocateRequest from application attempt: {attempt}, expect responseId to be {expected}, but get {got}"
+                )));
+            }
+        }
+        let (news, update_errors) = self.take_in(master, &record, request)?;
+        if news.asks_anything() {
+            if let Some(earlier) = &mut conversation.unhandled {
+                earlier.handled().await;
+            }
+            let receipt = conversation.unhandled.insert(cluster.inbox.send(Event::MasterNews { attempt, news }));
+            _ = tokio::time::timeout(PASS_PATIENCE, receipt.handled()).await;
+        }
+
+        let signer = Signer::new(cluster, &record);
+        let (delivery, collected) = {
+            let mut state = master.app.state.lock();
+            master.check(state.record())?;
+            (state.outbox.deliver(attempt, signer.keys.node.current().id()), state.outbox.delivered())
+        };
+        if !delivery.granted.is_empty() {
+            cluster.inbox.leave(Event::MasterNews { attempt, news: MasterNews { collected, ..MasterNews::default() } });
+        }
+        conversation.response_id = next_response_id(conversation.response_id);
+        let reply = encode(&proto::AllocateReply {
+            update_errors,
+            ..self.reply(master, conversation, &record, &signer, delivery)
+        });
+        Ok(conversation.last_reply.insert(reply).clone())
+    }
+
+    /// Validates the whole request before it acts on any of it.
+    fn take_in(
+        &self,
+        master: &Master,
+        record: &AppRecord,
+        mut request: proto::AllocateRequest,
+    ) -> Result<(MasterNews, Vec<proto::UpdateError>), RpcError> {
+        let nodes = self.0.nodes.read();
+        let books = self.0.books.read();
+        let queue = record.key.and_then(|key| books.app(key)).map(|app| app.queue);
+        let mut news = asks::read_news(&books, queue, master.attempt, record, &mut request)?;
+
+        let mut state = master.app.state.lock();
+        master.check(state.record())?;
+        let errors;
+        (news.resized, errors) = asks::read_updates(&books, queue, master.attempt.app, &state.outbox, &request.updates);
+        drop(books);
+        news.collected = state.outbox.delivered();
+        state.progress = if request.progress().is_nan() { 0.0 } else { request.progress().clamp(0.0, 1.0) };
+        if let Some(url) = request.tracking_url {
+            state.tracking_url = Some(self.0.shorten(url));
+        }
+        let acknowledged = state.outbox.acknowledge();
+        drop(state);
+        nodes.acknowledge(&acknowledged);
+        Ok((news, errors))
+    }
+
+    fn reply(
+        &self,
+        master: &Master,
+        conversation: &mut Conversation,
+        record: &AppRecord,
+        signer: &Signer,
+        delivery: Delivery,
+    ) -> proto::AllocateReply {
+        let nodes = self.0.nodes.read();
+        let mut reply = proto::AllocateReply {
+            response_id: Some(conversation.response_id),
+            granted: signer.containers(&delivery.granted, &nodes),
+            node_tokens: signer.node_tokens(master.attempt, &delivery.new_nodes, &nodes),
+            updated: updated(signer, &nodes, &delivery),
+            completed: delivery.completed.into_iter().map(status).collect(),
+            app_priority: Some(record.submission.priority.into()),
+            ..Default::default()
+        };
+        let newest = signer.keys.master.newest();
+        if std::mem::replace(&mut conversation.master_key, newest.id()) != newest.id() {
+            reply.master_token = Some(newest.sign(&MasterToken { attempt: master.attempt }));
+        }
+        // Read after the grants were taken, so that the headroom has them deducted.
+        let books = self.0.books.read();
+        reply.headroom = Some(record.key.map(|key| books.headroom(key)).unwrap_or_default().into());
+        reply.node_count = Some(books.node_count() as i32);
+        let seen = std::mem::replace(&mut conversation.node_changes_seen, nodes.last_change());
+        reply.changed_nodes.extend(nodes.changed_since(seen).map(|link| {
+            let mut report = node_report(link, &books);
+            let is_usable = report.state() == NodeState::Running.into();
+            report.set_change(if is_usable { proto::NodeChange::Usable } else { proto::NodeChange::Unusable });
+            report
+        }));
+        reply
+    }
+}
+
+/// The AM passes an increase on to the node itself. A decrease must not depend on that, so the RM does.
+fn updated(signer: &Signer, nodes: &NodeTable, delivery: &Delivery) -> Vec<proto::UpdatedContainer> {
+    let updated = delivery.resized.iter().filter_map(|(grant, before)| {
+        let container = signer.container(grant, nodes.get(grant.node)?);
+        let kind = if before.fits_in(&grant.spec.size) && *before != grant.spec.size {
+            proto::UpdateKind::Increase
+        } else {
+            nodes.order(grant.node, |orders| _ = orders.resize.insert(grant.id, container.clone()));
+            proto::UpdateKind::Decrease
+        };
+        Some(proto::UpdatedContainer { kind: kind.into(), container })
+    });
+    updated.collect()
+}
+
+fn status(Completion { exit, .. }: Completion) -> proto::ContainerStatus {
+    proto::ContainerStatus {
+        id: Some(exit.container.into()),
+        state: Some(proto::ContainerState::Complete.into()),
+        diagnostics: Some(exit.diagnostics),
+        exit_status: Some(exit.status.0),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,152 @@
+//! The scheduler port: AMs register, ask for containers, and unregister. An AM's token says which attempt it is.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use heddle_core::{AppRecord, Endpoint, Event};
+use heddle_model::{AttemptId, AttemptState, Calculator};
+use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
+use heddle_wire::token::{Claims, MasterToken, Password};
+use heddle_wire::{proto, protocol};
+
+use super::cluster_reports::resource_types;
+use super::{Signer, unsupported};
+use crate::apps::{AppLink, Conversation};
+use crate::cluster::Cluster;
+
+pub(crate) struct MasterService(pub(crate) Arc<Cluster>);
+
+pub(crate) struct Master {
+    pub(super) attempt: AttemptId,
+    pub(super) app: Arc<AppLink>,
+    /// The key that signed its token.
+    key: i32,
+}
+
+impl Service for MasterService {
+    type Caller = Master;
+
+    const PROTOCOLS: &'static [&'static str] = &[protocol::MASTER];
+    const AUTH: Auth<Self> = Auth::Token(MasterService::identify);
+
+    async fn call(&self, master: &mut Master, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+        if master.current().is_ok() {
+            master.app.heard.renew(&self.0.ticks);
+        }
+        let mut conversation = master.app.conversation.lock().await;
+        match method {
+            "allocate" => self.allocate(master, &mut conversation, decode(request)?).await,
+            "registerApplicationMaster" => self.register(master, &mut conversation, decode(request)?).await,
+            "finishApplicationMaster" => self.finish(master, &conversation, decode(request)?).await,
+            _ => Err(unsupported(method)),
+        }
+    }
+}
+
+impl Master {
+    /// The app's record, if this is its current attempt.
+    pub(super) fn current(&self) -> Result<Arc<AppRecord>, RpcError> {
+        self.check(self.app.record().as_ref()).cloned()
+    }
+
+    pub(super) fn check<'a>(&self, record: Option<&'a Arc<AppRecord>>) -> Result<&'a Arc<AppRecord>, RpcError> {
+        let is_current = |record: &&Arc<AppRecord>| {
+            record.attempt().is_some_and(|attempt| attempt.id == self.attempt && !attempt.state.is_over())
+        };
+        let gone = || RpcError::attempt_not_found(format!("Application attempt {} has ended", self.attempt));
+        record.filter(is_current).ok_or_else(gone)
+    }
+
+    pub(super) fn check_registered(&self, conversation: &Conversation) -> Result<(), RpcError> {
+        match conversation.attempt == Some(self.attempt) {
+            true => Ok(()),
+            false => Err(RpcError::master_not_registered(format!("The AM of {} is not registered", self.attempt))),
+        }
+    }
+}
+
+impl MasterService {
+    pub(crate) fn identify(&self, identifier: &[u8]) -> Result<(Master, Password), RpcError> {
+        let (MasterToken { attempt }, key) = MasterToken::from_identifier(identifier)?;
+        let password = self.0.keys.read().master.key(key)?.password(identifier);
+        let master = self.0.apps.read().get(attempt.app).map(|app| Master { attempt, app: app.clone(), key });
+        let master = master.filter(|master| master.current().is_ok());
+        Ok((master.ok_or_else(|| RpcError::invalid_token(format!("{attempt} is not a live attempt")))?, password))
+    }
+
+    async fn register(
+        &self,
+        master: &Master,
+        conversation: &mut Conversation,
+        request: proto::RegisterMasterRequest,
+    ) -> Result<Bytes, RpcError> {
+        let (cluster, attempt) = (&*self.0, master.attempt);
+        let submission = master.current()?.submission.clone();
+        // An unmanaged AM has only one attempt, so keeping containers means that its next process may take it over.
+        let may_repeat = submission.is_unmanaged() && submission.keep_containers;
+        let is_repeat = conversation.attempt == Some(attempt);
+        if is_repeat && !may_repeat {
+            return Err(RpcError::invalid_master_request(format!(
+                "Application Master is already registered : {}",
+                attempt.app
+            )));
+        }
+        let port = request.port();
+        let (host, tracking_url) = (request.host.unwrap_or_default(), request.tracking_url.unwrap_or_default());
+        let endpoint = Endpoint { host: cluster.shorten(host), port, tracking_url: cluster.shorten(tracking_url) };
+        cluster.inbox.send(Event::MasterRegistered { attempt, endpoint }).handled().await;
+
+        let nodes = cluster.nodes.read();
+        let record = master.current()?;
+        let signer = Signer::new(cluster, &record);
+        let (inherited, acls) = {
+            let mut state = master.app.state.lock();
+            master.check(state.record())?;
+            let acls = state.launch.as_ref().map(|launch| launch.acls.clone());
+            (state.outbox.inheritance(attempt.app, signer.keys.node.current().id()), acls.unwrap_or_default())
+        };
+        *conversation = Conversation {
+            attempt: Some(attempt),
+            node_changes_seen: nodes.last_change(),
+            master_key: master.key,
+            ..Conversation::default()
+        };
+        let books = cluster.books.read();
+        let counts_cores = books.calculator() == Calculator::Dominant;
+        let counted =
+            [proto::CountedResource::Memory].into_iter().chain(counts_cores.then_some(proto::CountedResource::Cpu));
+        Ok(encode(&proto::RegisterMasterReply {
+            maximum_size: Some(books.maximum_allocation(books.find_queue(&record.queue)).into()),
+            acls,
+            inherited: signer.containers(&inherited.granted, &nodes),
+            queue: Some(record.queue.to_string()),
+            node_tokens: signer.node_tokens(attempt, &inherited.new_nodes, &nodes),
+            counted: counted.map(Into::into).collect(),
+            resource_types: resource_types(),
+        }))
+    }
+
+    async fn finish(
+        &self,
+        master: &Master,
+        conversation: &Conversation,
+        request: proto::FinishMasterRequest,
+    ) -> Result<Bytes, RpcError> {
+        let has_unregistered = |record: Arc<AppRecord>| {
+            let attempt = record.attempt().filter(|attempt| attempt.id == master.attempt);
+            attempt.is_some_and(|attempt| matches!(attempt.state, AttemptState::Finishing | AttemptState::Finished))
+        };
+        if !master.app.record().is_some_and(has_unregistered) {
+            master.current()?;
+            master.check_registered(conversation)?;
+            let event = Event::MasterUnregistered {
+                attempt: master.attempt,
+                status: request.final_status().into(),
+                diagnostics: self.0.shorten(request.diagnostics.unwrap_or_default()),
+                tracking_url: self.0.shorten(request.tracking_url.unwrap_or_default()),
+            };
+            self.0.inbox.send(event).handled().await;
+        }
+        Ok(encode(&proto::FinishMasterReply { done: Some(true) }))
+    }
+}

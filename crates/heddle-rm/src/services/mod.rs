@@ -1,0 +1,49 @@
+//! The four RPC ports. Messages become model values here, and go no further.
+
+mod admin;
+mod allocate;
+mod app_reports;
+mod asks;
+mod client;
+mod cluster_reports;
+mod master;
+mod signer;
+mod submit;
+mod tracker;
+
+use heddle_wire::rpc::RpcError;
+
+pub(crate) use self::admin::AdminService;
+pub(crate) use self::client::ClientService;
+pub(crate) use self::master::MasterService;
+pub(crate) use self::signer::Signer;
+pub(crate) use self::tracker::TrackerService;
+
+/// Where a call stands in a conversation whose replies are numbered.
+enum Turn {
+    Next,
+    /// The last reply was lost, and is to be sent again.
+    Repeat,
+    OutOfStep,
+}
+
+impl Turn {
+    fn of(seen_by_caller: i32, last_sent: i32) -> Turn {
+        if seen_by_caller == last_sent {
+            Turn::Next
+        } else if next_response_id(seen_by_caller) == last_sent {
+            Turn::Repeat
+        } else {
+            Turn::OutOfStep
+        }
+    }
+}
+
+fn next_response_id(id: i32) -> i32 {
+    id.wrapping_add(1) & i32::MAX
+}
+
+/// Not "no such method", which would send a client that has several RMs round all of them.
+fn unsupported(method: &str) -> RpcError {
+    RpcError::yarn(format!("This ResourceManager is Heddle, which does not support {method}"))
+}
