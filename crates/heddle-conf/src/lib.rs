@@ -8,6 +8,7 @@ mod address;
 mod client;
 mod defaults;
 mod hosts;
+mod node;
 mod problem;
 mod properties;
 mod queues;
@@ -24,6 +25,10 @@ mod xml;
 pub use address::Address;
 pub use client::ClientSettings;
 pub use hosts::HostLists;
+pub use node::{
+    CacheSettings, DiskSettings, Folders, Headroom, HealthScript, LaunchSettings, MemorySettings, NodeSettings,
+    NodeSize, ResourceLimits, TrackerSettings, is_variable_name,
+};
 pub use problem::{ConfError, Loaded, Origin, Problem, Source};
 pub use racks::RackTable;
 pub use rm::RmSettings;

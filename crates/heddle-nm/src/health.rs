@@ -1,0 +1,155 @@
+//! Whether the node is fit to run containers, by its disks and the operator's scripts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_conf::HealthScript;
+use heddle_model::{ExitStatus, Time};
+use parking_lot::Mutex;
+use rustix::process::Signal;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
+use tokio::net::unix::pipe;
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use tracing::{info, warn};
+
+use crate::disks::Disks;
+use crate::process::{Launcher, Leader};
+use crate::{blocking, now};
+
+/// A report goes out with every heartbeat.
+const MAX_SCRIPT_REPORT_BYTES: usize = 4096;
+
+pub(crate) struct Health {
+    disks: Arc<Disks>,
+    launcher: Launcher,
+    heartbeat: Arc<Notify>,
+    /// By the name of the script.
+    complaints: Mutex<BTreeMap<String, String>>,
+    verdict: Mutex<Verdict>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Verdict {
+    pub(crate) healthy: bool,
+    pub(crate) report: String,
+    pub(crate) checked: Time,
+}
+
+impl Health {
+    pub(crate) fn new(disks: Arc<Disks>, launcher: Launcher, heartbeat: Arc<Notify>) -> Health {
+        let verdict = Mutex::new(Verdict { healthy: true, report: String::new(), checked: now() });
+        Health { disks, launcher, heartbeat, complaints: Mutex::default(), verdict }
+    }
+
+    pub(crate) fn verdict(&self) -> Verdict {
+        self.verdict.lock().clone()
+    }
+
+    pub(crate) async fn check_disks(&self) {
+        let disks = self.disks.clone();
+        blocking(move || disks.check()).await;
+        self.judge();
+    }
+
+    pub(crate) async fn keep_checking_disks(&self, interval: Duration) {
+        loop {
+            sleep(interval).await;
+            self.check_disks().await;
+        }
+    }
+
+    pub(crate) async fn run_script(&self, script: &HealthScript) {
+        let complaint = match timeout(script.timeout, self.consult(script)).await {
+            Ok(Ok(complaint)) => complaint,
+            Ok(Err(error)) => Some(format!("Node health script {} cannot be run: {error}", script.path.display())),
+            Err(_) => Some("Node health script timed out".to_owned()),
+        };
+        match complaint {
+            Some(complaint) => self.complaints.lock().insert(script.name.clone(), complaint),
+            None => self.complaints.lock().remove(&script.name),
+        };
+        self.judge();
+    }
+
+    pub(crate) async fn keep_running_script(&self, script: &HealthScript) {
+        while let Some(interval) = script.interval {
+            sleep(interval).await;
+            self.run_script(script).await;
+        }
+    }
+
+    /// A script complains by printing a line that starts with `ERROR`. Dropping the future kills the script.
+    async fn consult(&self, script: &HealthScript) -> io::Result<Option<String>> {
+        let (reader, writer) = io::pipe()?;
+        let output = pipe::Receiver::from_owned_fd(reader.into())?;
+        let mut command = self.launcher.command(&script.path);
+        command.args(&script.args).stdout(writer);
+        let leader = blocking(move || Leader::spawn(command)).await?;
+        let exit = async {
+            let status = leader.exit().await;
+            // What it left in the background would keep the pipe open.
+            leader.signal_group(Signal::KILL);
+            status
+        };
+        let (status, complaint) = tokio::join!(exit, read_complaint(output));
+        if status != ExitStatus::SUCCESS {
+            // As in Hadoop, so that a mistake in a script does not take down every node that has it.
+            warn!(script = script.name, %status, "The health script failed, which does not count against the node");
+            return Ok(None);
+        }
+        complaint
+    }
+
+    fn judge(&self) {
+        let mut verdict = self.verdict.lock();
+        let complaints = self.complaints.lock();
+        let healthy = complaints.is_empty() && self.disks.are_healthy();
+        let parts = complaints.values().cloned().chain(Some(self.disks.report()).filter(|report| !report.is_empty()));
+        let report = parts.collect::<Vec<_>>().join(";");
+        if (healthy, &report) != (verdict.healthy, &verdict.report) {
+            match healthy {
+                true => info!(report, "The node is healthy"),
+                false => warn!(report, "The node is unhealthy, and gets no containers"),
+            }
+            self.heartbeat.notify_one();
+        }
+        *verdict = Verdict { healthy, report, checked: now() };
+    }
+}
+
+/// The output, if it has an `ERROR` line. Where it is too long, it is kept from the first such line on.
+async fn read_complaint(output: impl AsyncReadExt + Unpin) -> io::Result<Option<String>> {
+    let mut output = BufReader::new(output);
+    let (mut kept, mut piece) = (Vec::new(), Vec::new());
+    let (mut at_line_start, mut complained) = (true, false);
+    while (&mut output).take(1024).read_until(b'\n', &mut piece).await? > 0 {
+        if at_line_start && !complained && piece.starts_with(b"ERROR") {
+            complained = true;
+            if kept.len() + piece.len() > MAX_SCRIPT_REPORT_BYTES {
+                kept.clear();
+            }
+        }
+        at_line_start = piece.ends_with(b"\n");
+        kept.append(&mut piece);
+        kept.truncate(MAX_SCRIPT_REPORT_BYTES);
+    }
+    Ok(complained.then(|| String::from_utf8_lossy(&kept).trim_end().to_owned()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn only_a_line_that_starts_with_error_is_a_complaint() {
+        let read = async |output: String| read_complaint(output.as_bytes()).await.unwrap();
+        assert_eq!(read("no ERROR\nerror\n".into()).await, None);
+        assert_eq!(read("x".repeat(1024) + "ERROR").await, None);
+        assert_eq!(read("ok\nERROR fan\r\n".into()).await.unwrap(), "ok\nERROR fan");
+        assert_eq!(read("ok\n".repeat(100_000) + "ERROR late").await.unwrap(), "ERROR late");
+        assert_eq!(read("ERROR".repeat(100_000)).await.unwrap().len(), MAX_SCRIPT_REPORT_BYTES);
+    }
+}

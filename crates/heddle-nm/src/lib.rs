@@ -1,0 +1,46 @@
+//! The NodeManager: it runs containers as processes, and tells the RM how they end.
+//!
+//! `service` takes requests from AMs and `tracker` takes orders from the RM. Both go through `node`, which keeps the
+//! `ledger` and gives each container a task of its own, in `container`. Nothing here is global to the process, so
+//! several nodes can share one.
+
+mod container;
+mod disks;
+mod expiring;
+mod health;
+mod janitor;
+mod keys;
+mod layout;
+mod ledger;
+mod localize;
+mod logs;
+mod machine;
+mod manager;
+mod node;
+mod process;
+mod service;
+mod startup;
+mod tracker;
+
+pub use logs::{ContainerLog, ContainerLogs};
+pub use manager::NodeManager;
+pub use startup::StartError;
+pub use tracker::Fatal;
+
+use std::time::SystemTime;
+
+use heddle_model::Time;
+
+/// Does work that blocks away from the threads that serve calls.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down, and is about to drop the caller too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+fn now() -> Time {
+    SystemTime::now().into()
+}

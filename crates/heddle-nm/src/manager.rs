@@ -1,0 +1,190 @@
+//! Starting and stopping a node.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use heddle_conf::NodeSettings;
+use heddle_model::{NodeId, Resource};
+use heddle_wire::rpc::{self, Limits};
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use tokio::task::{JoinHandle, JoinSet};
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::{Instrument, info, info_span};
+
+use crate::blocking;
+use crate::logs::ContainerLogs;
+use crate::node::Node;
+use crate::process::Launcher;
+use crate::service::ContainerService;
+use crate::startup::{self, FolderLocks, StartError};
+use crate::tracker::{Fatal, Tracker};
+
+/// A running node. Dropping it starts a shutdown, and [`shutdown`](NodeManager::shutdown) waits for one.
+pub struct NodeManager {
+    node: Arc<Node>,
+    size: Resource,
+    address: SocketAddr,
+    web_address: SocketAddr,
+    web_listener: Arc<TcpListener>,
+    progress: watch::Receiver<Progress>,
+    stop: DropGuard,
+    task: JoinHandle<()>,
+}
+
+#[derive(Default)]
+struct Progress {
+    registered: bool,
+    fatal: Option<Fatal>,
+}
+
+impl NodeManager {
+    /// Returns once the ports are bound and the folders are ready. The node registers in the background.
+    pub async fn start(settings: NodeSettings) -> Result<NodeManager, StartError> {
+        let (node, port, web, locks, (size, machine)) = blocking(move || {
+            let launcher = Launcher::find().ok_or(StartError::NoSetsid)?;
+            let sizes = startup::size(&settings)?;
+            let locks = FolderLocks::claim(&settings)?;
+            let port = startup::bind(&settings.address, "holders of the RM's tokens to run containers")?;
+            let web = startup::bind(&settings.web, "anyone to read containers' logs")?;
+            let id = NodeId { host: startup::canonical_name(&settings.host).into(), port: port.bound.port() };
+            let node = Arc::new(Node::new(settings, id, web.bound.port(), launcher));
+            Ok::<_, StartError>((node, port, web, locks, sizes))
+        })
+        .await?;
+        startup::clear_leftovers(&node).await?;
+        if node.settings.disks.interval.is_some() {
+            node.health.check_disks().await;
+        }
+
+        let (stop, (report, progress)) = (CancellationToken::new(), watch::channel(Progress::default()));
+        let life = live(node.clone(), Tracker::new(node.clone(), size, machine), port.listener, report, stop.clone());
+        let life = async move {
+            life.await;
+            drop(locks);
+        };
+        Ok(NodeManager {
+            task: tokio::spawn(life.instrument(info_span!("node", id = %node.id))),
+            node,
+            size,
+            address: port.bound,
+            web_address: web.bound,
+            web_listener: Arc::new(web.listener),
+            progress,
+            stop: stop.drop_guard(),
+        })
+    }
+
+    pub fn id(&self) -> &NodeId {
+        &self.node.id
+    }
+
+    /// What the node offers to the RM.
+    pub fn size(&self) -> Resource {
+        self.size
+    }
+
+    /// Where the container management port is bound.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn web_address(&self) -> SocketAddr {
+        self.web_address
+    }
+
+    /// The node binds its web port, since the RM must be told of it, and leaves serving it to the caller.
+    pub fn web_listener(&self) -> Arc<TcpListener> {
+        self.web_listener.clone()
+    }
+
+    pub fn logs(&self) -> ContainerLogs {
+        ContainerLogs(self.node.clone())
+    }
+
+    /// Waits for the first registration.
+    pub async fn registered(&self) -> Result<(), Fatal> {
+        let mut progress = self.progress.clone();
+        if progress.wait_for(|progress| progress.registered).await.is_ok() { Ok(()) } else { Err(self.failed().await) }
+    }
+
+    /// Waits until the node gives up by itself. It is then already shutting down.
+    pub async fn failed(&self) -> Fatal {
+        let mut progress = self.progress.clone();
+        let fatal = progress.wait_for(|progress| progress.fatal.is_some()).await.ok().and_then(|now| now.fatal.clone());
+        fatal.unwrap_or(Fatal::Crashed)
+    }
+
+    /// Ends when a shutdown has begun, for whatever reason.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stop.token().clone().cancelled_owned()
+    }
+
+    /// Leaves the RM, stops every container, and removes all but the logs.
+    pub async fn shutdown(self) {
+        drop(self.stop);
+        // A task that panicked has already said so.
+        let _ = self.task.await;
+    }
+}
+
+async fn live(
+    node: Arc<Node>,
+    mut tracker: Tracker,
+    listener: TcpListener,
+    report: watch::Sender<Progress>,
+    stop: CancellationToken,
+) {
+    let (mut checks, mut server) = (JoinSet::new(), None);
+    let work = async {
+        start_checks(&node, &mut checks).await;
+        tracker.register().await?;
+        // The RM may start an AM here before its reply has been read. Until now, such a call waited in the backlog.
+        let limits = Limits { frame: node.settings.max_frame_bytes, ..Limits::default() };
+        let serve = rpc::serve(listener, Arc::new(ContainerService(node.clone())), limits, stop.clone());
+        server = Some(tokio::spawn(serve.in_current_span()));
+        report.send_modify(|progress| progress.registered = true);
+        tracker.keep_in_touch().await
+    };
+    let fatal = stop.run_until_cancelled(work).await.map(|Err(fatal)| fatal);
+    let says_goodbye = fatal.is_none() && server.is_some();
+    report.send_modify(|progress| progress.fatal = fatal);
+    stop.cancel();
+
+    checks.shutdown().await;
+    if let Some(server) = server {
+        let _ = server.await;
+    }
+    let goodbye = async {
+        if says_goodbye {
+            tracker.unregister().await;
+        }
+    };
+    tokio::join!(goodbye, node.wind_down());
+    info!("Stopped");
+}
+
+async fn start_checks(node: &Arc<Node>, checks: &mut JoinSet<()>) {
+    let settings = &node.settings;
+    let sampled = node.clone();
+    if settings.memory.check_physical || settings.memory.check_virtual {
+        checks.spawn(async move { sampled.keep_sampling().await });
+    }
+    if let Some(interval) = settings.disks.interval {
+        let node = node.clone();
+        checks.spawn(async move { node.health.keep_checking_disks(interval).await }.in_current_span());
+    }
+    for script in settings.health_scripts.iter().cloned() {
+        if settings.health_before_start {
+            node.health.run_script(&script).await;
+        }
+        let node = node.clone();
+        let repeat = async move {
+            if !node.settings.health_before_start {
+                node.health.run_script(&script).await;
+            }
+            node.health.keep_running_script(&script).await;
+        };
+        checks.spawn(repeat.in_current_span());
+    }
+}

@@ -1,0 +1,76 @@
+//! All the processes of one container.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use rustix::process::Signal;
+use tokio::time::{sleep, timeout};
+
+use super::{Leader, Process, ProcessTable, Snapshot};
+use crate::blocking;
+
+/// How often to look whether processes that are not our children have obeyed SIGTERM.
+const OBEDIENCE_POLL: Duration = Duration::from_millis(10);
+
+/// A process belongs if it is in the leader's session, carries the container's mark, belonged at the last look, or
+/// descends from one that belongs.
+pub(crate) struct Family {
+    pub(crate) leader: Leader,
+    mark: PathBuf,
+    seen: HashSet<(i32, u64)>,
+}
+
+impl Family {
+    pub(crate) fn new(leader: Leader, mark: PathBuf) -> Family {
+        Family { leader, mark, seen: HashSet::new() }
+    }
+
+    /// The members, each with whether it was also there at the last look.
+    pub(crate) fn look(&mut self, snapshot: &Snapshot) -> Vec<(Process, bool)> {
+        let members = snapshot.with_descendants(|process| self.includes(process));
+        let before = std::mem::replace(&mut self.seen, members.iter().map(identity).collect());
+        members.iter().map(|member| (member.clone(), before.contains(&identity(member)))).collect()
+    }
+
+    /// Sends SIGTERM to every member, and SIGKILL to those that are left after `grace`.
+    pub(crate) async fn end(&mut self, table: &ProcessTable, grace: Duration) {
+        // Look first: once parents die, some children can no longer be traced.
+        let snapshot = table.snapshot().await;
+        let mut members: Vec<Process> = self.look(&snapshot).into_iter().map(|(member, _)| member).collect();
+        if members.is_empty() {
+            return self.leader.signal_group(Signal::KILL);
+        }
+        self.leader.signal_group(Signal::TERM);
+        let (group, everyone) = (self.leader.pid(), members.clone());
+        let outside = move |member: &&Process| member.group != group;
+        blocking(move || everyone.iter().filter(outside).for_each(|member| member.signal(Signal::TERM))).await;
+
+        // The leader is a shell, which dies at once. The grace is for the program below it.
+        let obeyed = async {
+            self.leader.exit().await;
+            loop {
+                members = blocking(move || members.into_iter().filter(Process::is_alive).collect()).await;
+                if members.is_empty() {
+                    break;
+                }
+                sleep(OBEDIENCE_POLL).await;
+            }
+        };
+        let _ = timeout(grace, obeyed).await;
+        self.leader.signal_group(Signal::KILL);
+        table.kill_all(|process| self.includes(process)).await;
+    }
+
+    fn includes(&self, process: &Process) -> bool {
+        let leader = self.leader.pid();
+        process.pid == leader
+            || process.session == leader
+            || process.comes_from(std::slice::from_ref(&self.mark))
+            || self.seen.contains(&identity(process))
+    }
+}
+
+fn identity(process: &Process) -> (i32, u64) {
+    (process.pid, process.started)
+}

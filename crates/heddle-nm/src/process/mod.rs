@@ -1,0 +1,9 @@
+//! Starting processes, finding all that they start in turn, and ending them.
+
+mod family;
+mod leader;
+mod table;
+
+pub(crate) use family::Family;
+pub(crate) use leader::{Launcher, Leader};
+pub(crate) use table::{MARK, Process, ProcessTable, Snapshot};

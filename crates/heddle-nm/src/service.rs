@@ -1,0 +1,250 @@
+//! The container management protocol: what AMs, and the RM on their behalf, ask of the node.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use bytes::Bytes;
+use heddle_model::{ContainerId, ExitStatus, Time};
+use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
+use heddle_wire::token::{ContainerToken, Password};
+use heddle_wire::{BadMessage, Credentials, ToModel, proto, protocol};
+use rustix::process::Signal;
+use tracing::warn;
+
+use crate::container::{FileRequest, Launch, Outcome};
+use crate::keys::Caller;
+use crate::ledger::{Record, Refusal};
+use crate::localize::{Packing, Source, Visibility};
+use crate::node::Node;
+use crate::{layout, now};
+
+pub(crate) struct ContainerService(pub(crate) Arc<Node>);
+
+impl Service for ContainerService {
+    type Caller = Caller;
+    const PROTOCOLS: &'static [&'static str] = &[protocol::NODE];
+    const AUTH: Auth<Self> = Auth::Token(Self::identify);
+
+    async fn call(&self, caller: &mut Caller, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+        Ok(match method {
+            "startContainers" => encode(&self.start_all(caller, decode(request)?)?),
+            "stopContainers" => encode(&self.stop_all(caller, decode(request)?)?),
+            "getContainerStatuses" => encode(&self.statuses(caller, decode(request)?)?),
+            "updateContainer" | "increaseContainersResource" => encode(&self.resize_all(caller, decode(request)?)?),
+            "signalToContainer" => encode(&self.signal(caller, decode(request)?)?),
+            "localize"
+            | "getLocalizationStatuses"
+            | "reInitializeContainer"
+            | "restartContainer"
+            | "rollbackLastReInitialization"
+            | "commitLastReInitialization" => {
+                return Err(RpcError::yarn(format!("Heddle's NodeManager does not support {method}")));
+            }
+            _ => return Err(RpcError::no_such_method(format!("Unknown method {method} of {}", protocol::NODE))),
+        })
+    }
+}
+
+impl ContainerService {
+    fn identify(&self, identifier: &[u8]) -> Result<(Caller, Password), RpcError> {
+        let registering = self.0.registering.load(Ordering::SeqCst);
+        self.0.keys.read().identify(identifier, &self.0.id).map_err(|error| match registering {
+            true => RpcError::node_not_ready("The NodeManager is registering with the RM, and has yet to get its keys"),
+            false => error,
+        })
+    }
+
+    fn start_all(&self, caller: &Caller, request: proto::StartRequest) -> Result<proto::StartReply, RpcError> {
+        // A token that is not the RM's names no container to blame, so it fails the whole call, before any start.
+        let tokens = self.verify_all(request.starts.iter().map(|start| start.token.as_ref()))?;
+        let start = |(token, start): (ContainerToken, proto::ContainerStart)| {
+            let id = token.container;
+            (id, self.start(caller, token, start.launch).inspect_err(|error| warn!(container = %id, %error, "Refused")))
+        };
+        let proto::BatchReply { succeeded, failed } = batch(tokens.into_iter().zip(request.starts).map(start));
+        Ok(proto::StartReply { service_metadata: Vec::new(), succeeded, failed })
+    }
+
+    fn start(
+        &self,
+        caller: &Caller,
+        token: ContainerToken,
+        context: Option<proto::LaunchContext>,
+    ) -> Result<(), RpcError> {
+        self.0.keys.read().authorize(caller, &token, now())?;
+        if !layout::is_user_name(&token.user) {
+            return Err(RpcError::yarn(format!("The user name {:?} cannot be the name of a folder", token.user)));
+        }
+        self.0.start_container(token, read_launch(context.ok_or(BadMessage::Missing("launch context"))?)?)?;
+        self.0.keys.write().remember(caller);
+        Ok(())
+    }
+
+    fn resize_all(&self, caller: &Caller, request: proto::ResizeRequest) -> Result<proto::BatchReply, RpcError> {
+        let resize = |token: ContainerToken| {
+            self.0.keys.read().authorize(caller, &token, now())?;
+            self.0.ledger.lock().resize(token)?;
+            self.0.keys.write().remember(caller);
+            self.0.heartbeat.notify_one();
+            Ok(())
+        };
+        let tokens = self.verify_all(request.tokens.iter().map(Some))?;
+        Ok(batch(tokens.into_iter().map(|token| (token.container, resize(token)))))
+    }
+
+    fn stop_all(&self, caller: &Caller, request: proto::ContainerIds) -> Result<proto::BatchReply, RpcError> {
+        let stop = |id: ContainerId| {
+            check_owner(caller, id)?;
+            let outcome = Outcome::new(ExitStatus::KILLED_BY_MASTER, "Container killed by the ApplicationMaster.");
+            match self.0.ledger.lock().get(id) {
+                Ok(record) => record.control.stop(outcome),
+                Err(Refusal::Stopped(_)) => {}
+                Err(refusal) => return Err(refusal.into()),
+            }
+            Ok(())
+        };
+        Ok(batch(read_ids(&request)?.into_iter().map(|id| (id, stop(id)))))
+    }
+
+    fn statuses(&self, caller: &Caller, request: proto::ContainerIds) -> Result<proto::StatusesReply, RpcError> {
+        let mut reply = proto::StatusesReply::default();
+        let mut ids = read_ids(&request)?;
+        // A status is far larger than an id, so repeats could make a reply of any size.
+        let mut seen = std::collections::HashSet::new();
+        ids.retain(|id| seen.insert(*id));
+        for id in ids {
+            match check_owner(caller, id).and_then(|()| Ok(status(self.0.ledger.lock().get(id)?))) {
+                Ok(status) => reply.statuses.push(status),
+                Err(error) => reply.failed.push(failure(id, error)),
+            }
+        }
+        Ok(reply)
+    }
+
+    fn signal(&self, caller: &Caller, request: proto::SignalRequest) -> Result<proto::Empty, RpcError> {
+        check_owner(caller, request.container.to_model()?)?;
+        deliver_signal(&self.0, &request)?;
+        Ok(proto::Empty {})
+    }
+
+    fn verify_all<'a>(
+        &self,
+        tokens: impl Iterator<Item = Option<&'a proto::Token>>,
+    ) -> Result<Vec<ContainerToken>, RpcError> {
+        let verify = |token: Option<&proto::Token>| {
+            self.0.keys.read().verify(token.ok_or(BadMessage::Missing("container token"))?, &self.0.id)
+        };
+        tokens.map(verify).collect()
+    }
+}
+
+/// A container that is gone needs no signal, as in Hadoop.
+pub(crate) fn deliver_signal(node: &Node, request: &proto::SignalRequest) -> Result<(), BadMessage> {
+    let signal = match proto::Signal::try_from(request.signal) {
+        Ok(proto::Signal::ThreadDump) => Signal::QUIT,
+        Ok(proto::Signal::Terminate) => Signal::TERM,
+        Ok(proto::Signal::Kill) => Signal::KILL,
+        Err(_) => return Err(BadMessage::OutOfRange { what: "signal", value: request.signal.into() }),
+    };
+    if let Ok(record) = node.ledger.lock().get(request.container.to_model()?) {
+        record.control.signal(signal);
+    }
+    Ok(())
+}
+
+pub(crate) fn status(record: &Record) -> proto::ContainerStatus {
+    let (state, phase) = match &record.outcome {
+        Some(_) => (proto::ContainerState::Complete, proto::ContainerPhase::Done),
+        None if record.control.is_stopping() => (proto::ContainerState::Running, proto::ContainerPhase::Completing),
+        None if record.launched => (proto::ContainerState::Running, proto::ContainerPhase::Running),
+        None => (proto::ContainerState::Running, proto::ContainerPhase::Scheduled),
+    };
+    let outcome = record.outcome.as_ref();
+    proto::ContainerStatus {
+        id: Some(record.token.container.into()),
+        state: Some(state.into()),
+        diagnostics: Some(outcome.map(|outcome| outcome.diagnostics.clone()).unwrap_or_default()),
+        exit_status: Some(outcome.map_or(ExitStatus::INVALID, |outcome| outcome.status).0),
+        size: Some(record.token.size.into()),
+        execution: Some(proto::Execution::Guaranteed.into()),
+        attributes: Vec::new(),
+        phase: Some(phase.into()),
+    }
+}
+
+impl From<Refusal> for RpcError {
+    fn from(refusal: Refusal) -> RpcError {
+        RpcError::yarn(refusal.to_string())
+    }
+}
+
+fn check_owner(caller: &Caller, id: ContainerId) -> Result<(), RpcError> {
+    if caller.attempt.app == id.app() {
+        return Ok(());
+    }
+    Err(RpcError::yarn(format!("{} may not touch {id}, which belongs to another application", caller.attempt)))
+}
+
+fn read_ids(request: &proto::ContainerIds) -> Result<Vec<ContainerId>, BadMessage> {
+    request.containers.iter().map(ToModel::to_model).collect()
+}
+
+fn read_launch(context: proto::LaunchContext) -> Result<Launch, RpcError> {
+    if let Some(service) = context.service_data.first() {
+        return Err(RpcError::invalid_aux_service(format!("The auxService:{} does not exist", service.name())));
+    }
+    let credentials = match context.credentials.filter(|bytes| !bytes.is_empty()) {
+        Some(bytes) => match Credentials::read(&bytes) {
+            Ok(_) => bytes,
+            Err(error) => return Err(RpcError::yarn(format!("The launch context's tokens cannot be read: {error}"))),
+        },
+        None => Credentials::default().to_bytes(),
+    };
+    let variable = |entry: proto::NamedText| (entry.name.unwrap_or_default(), entry.value.unwrap_or_default());
+    Ok(Launch {
+        files: context.files.into_iter().map(read_file).collect::<Result<_, _>>()?,
+        environment: context.environment.into_iter().map(variable).collect(),
+        command: context.command.join(" "),
+        credentials,
+    })
+}
+
+fn read_file(entry: proto::NamedFile) -> Result<FileRequest, RpcError> {
+    let (link, file) = (entry.name.unwrap_or_default(), entry.file.unwrap_or_default());
+    let missing = |what: &str| RpcError::yarn(format!("Null resource {what} for local resource {link}"));
+    let url = file.source.as_ref().ok_or_else(|| missing("URL"))?;
+    let packing = match file.kind.and_then(|kind| kind.try_into().ok()).ok_or_else(|| missing("type"))? {
+        proto::FileKind::File => Packing::File,
+        proto::FileKind::Archive => Packing::Archive,
+        proto::FileKind::Pattern => Packing::Pattern(file.pattern.clone()),
+    };
+    let visibility = match file.visibility.and_then(|kind| kind.try_into().ok()).ok_or_else(|| missing("visibility"))? {
+        proto::Visibility::Public => Visibility::Public,
+        proto::Visibility::Private => Visibility::Private,
+        proto::Visibility::Application => Visibility::Application,
+    };
+    let source = Source {
+        scheme: url.scheme().to_owned(),
+        authority: if url.port() > 0 { format!("{}:{}", url.host(), url.port()) } else { url.host().to_owned() },
+        path: url.path().to_owned(),
+        modified: Time(file.modified()),
+        packing,
+        visibility,
+    };
+    Ok(FileRequest { link, source })
+}
+
+fn batch(outcomes: impl Iterator<Item = (ContainerId, Result<(), RpcError>)>) -> proto::BatchReply {
+    let mut reply = proto::BatchReply::default();
+    for (id, outcome) in outcomes {
+        match outcome {
+            Ok(()) => reply.succeeded.push(id.into()),
+            Err(error) => reply.failed.push(failure(id, error)),
+        }
+    }
+    reply
+}
+
+fn failure(id: ContainerId, error: RpcError) -> proto::ContainerFailure {
+    proto::ContainerFailure { container: Some(id.into()), exception: Some(error.into()) }
+}

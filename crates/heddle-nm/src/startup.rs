@@ -1,0 +1,142 @@
+//! Claiming ports and folders, and clearing away what an earlier run left.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::{Path, PathBuf};
+
+use heddle_conf::{Address, Folders, NodeSettings, Problem};
+use heddle_model::Resource;
+use heddle_wire::rpc;
+use tokio::net::TcpListener;
+use tracing::{info, warn};
+
+use crate::disks::check_writable;
+use crate::node::Node;
+use crate::{blocking, layout, logs, machine, now};
+
+/// Why a node could not start. It prints as one line.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Setting(#[from] Problem),
+    #[error("the program setsid is needed to run containers, and is not on the PATH; it comes with util-linux")]
+    NoSetsid,
+    #[error(
+        "yarn.nodemanager.resource.system-reserved-memory-mb: it leaves nothing of the {0} MiB that this machine has; \
+         lower it, or set yarn.nodemanager.resource.memory-mb"
+    )]
+    NoMemory(i64),
+}
+
+/// What Hadoop's NM, too, puts in the name of a folder that it has set aside to delete.
+const DOOMED: &str = "_DEL_";
+
+/// Keeps other nodes out of the local folders, since each would clear away the other's files and processes.
+pub(crate) struct FolderLocks(Vec<File>);
+
+pub(crate) struct Port {
+    pub(crate) listener: TcpListener,
+    pub(crate) bound: SocketAddr,
+}
+
+/// Blocks.
+pub(crate) fn bind(address: &Address, purpose: &str) -> Result<Port, Problem> {
+    let attempt = || {
+        let resolved = (address.host.as_str(), address.port).to_socket_addrs()?;
+        // Java's clients try only a name's first IPv4 address.
+        let chosen = resolved.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?;
+        let listener = rpc::listen(chosen)?;
+        io::Result::Ok(Port { bound: listener.local_addr()?, listener })
+    };
+    let port = attempt().map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))?;
+    let reach = if port.bound.ip().is_loopback() { "this machine only" } else { "the network" };
+    info!("Listening on {} for {purpose}, from {reach}", port.bound);
+    Ok(port)
+}
+
+/// Blocks. The name that the host's address has, as Hadoop's NM registers: locality and host lists go by it.
+pub(crate) fn canonical_name(host: &str) -> String {
+    let addresses = |name: &str| (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip());
+    let look_up = || {
+        let ip = addresses(host).min_by_key(|ip| ip.is_ipv6())?;
+        dns_lookup::lookup_addr(&ip).ok().filter(|name| addresses(name).any(|other| other == ip))
+    };
+    look_up().unwrap_or_else(|| host.to_owned())
+}
+
+/// Blocks. Gives what the node offers, and what the machine has.
+pub(crate) fn size(settings: &NodeSettings) -> Result<(Resource, Resource), StartError> {
+    let machine = machine::measure();
+    let offer = machine::offer(&settings.size, machine);
+    if settings.size.memory_mib.is_none() && offer.memory() <= 0 {
+        return Err(StartError::NoMemory(machine.memory()));
+    }
+    Ok((offer, machine))
+}
+
+impl FolderLocks {
+    /// Blocks.
+    pub(crate) fn claim(settings: &NodeSettings) -> Result<FolderLocks, Problem> {
+        for folders in [&settings.local_dirs, &settings.log_dirs] {
+            for path in &folders.paths {
+                check_writable(path).map_err(|error| unusable(folders, path, &error))?;
+            }
+        }
+        let folders = &settings.local_dirs;
+        let lock = |path: &PathBuf| {
+            let folder = File::open(path).map_err(|error| unusable(folders, path, &error))?;
+            match folder.try_lock() {
+                Err(TryLockError::WouldBlock) => {
+                    Err(folders.source.problem(format!("{} is in use by another NodeManager", path.display())))
+                }
+                // Some network file systems cannot lock a folder, and work well enough without.
+                Ok(()) | Err(TryLockError::Error(_)) => Ok(folder),
+            }
+        };
+        folders.paths.iter().map(lock).collect::<Result<_, _>>().map(FolderLocks)
+    }
+}
+
+/// Closing alone would leave the lock with any child that is between `fork` and `exec`.
+impl Drop for FolderLocks {
+    fn drop(&mut self) {
+        for folder in &self.0 {
+            let _ = folder.unlock();
+        }
+    }
+}
+
+/// The folders are moved aside at once and removed in the background, so a large cache does not delay the start.
+pub(crate) async fn clear_leftovers(node: &Node) -> Result<(), Problem> {
+    let (local_dirs, log_dirs) = (node.settings.local_dirs.clone(), node.settings.log_dirs.paths.clone());
+    let user_caches = layout::below_each(&local_dirs.paths, layout::USER_CACHE);
+    let killed = node.processes.kill_all(|process| process.comes_from(&user_caches)).await;
+    if killed > 0 {
+        warn!("Killed {killed} processes of containers that an earlier run left");
+    }
+    let set_all_aside = move || -> Result<Vec<Vec<PathBuf>>, Problem> {
+        let one = |root: &PathBuf| set_aside(root).map_err(|error| unusable(&local_dirs, root, &error));
+        local_dirs.paths.iter().map(one).collect()
+    };
+    node.janitor.remove(blocking(set_all_aside).await?.concat());
+    for (app, age) in blocking(move || logs::survey(&log_dirs)).await {
+        node.retention.app_ended(app, age);
+    }
+    Ok(())
+}
+
+/// Gives all that has been set aside in `root`, now or before.
+fn set_aside(root: &Path) -> io::Result<Vec<PathBuf>> {
+    let caches = [layout::FILE_CACHE, layout::USER_CACHE];
+    for cache in caches.into_iter().filter(|cache| root.join(cache).exists()) {
+        fs::rename(root.join(cache), root.join(format!("{cache}{DOOMED}{}", now().0)))?;
+    }
+    let is_doomed = |name: &str| name.split_once(DOOMED).is_some_and(|(cache, _)| caches.contains(&cache));
+    let doomed = fs::read_dir(root)?.flatten().filter(|entry| entry.file_name().to_str().is_some_and(is_doomed));
+    Ok(doomed.map(|entry| entry.path()).collect())
+}
+
+fn unusable(folders: &Folders, path: &Path, error: &io::Error) -> Problem {
+    folders.source.problem(format!("cannot write to {}: {error}", path.display()))
+}

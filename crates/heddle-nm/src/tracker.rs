@@ -1,0 +1,283 @@
+//! The node's side of the tracker protocol: registering, heartbeats, and carrying out the RM's orders.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use heddle_model::{ExitStatus, Resource};
+use heddle_wire::rpc::{CallError, Client, Login, RpcError, class};
+use heddle_wire::token::ContainerToken;
+use heddle_wire::{BadMessage, ToModel, proto, protocol};
+use prost::Message;
+use tokio::time::{Instant, sleep, timeout};
+use tracing::{debug, info, warn};
+
+use crate::container::Outcome;
+use crate::ledger::Record;
+use crate::node::Node;
+use crate::{now, service};
+
+/// Why a node has given up. It prints as one line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fatal {
+    #[error("the RM told this node to shut down: {0}")]
+    Dismissed(String),
+    #[error("{key}: the RM at {address} refused this node: {reason}")]
+    Refused { key: String, address: String, reason: String },
+    #[error(
+        "{key}: the RM at {address} has not answered for {} s (yarn.resourcemanager.connect.max-wait.ms): {reason}",
+        waited.as_secs()
+    )]
+    Unreachable { key: String, address: String, waited: Duration, reason: String },
+    #[error("the node stopped after an internal error")]
+    Crashed,
+}
+
+/// The release whose behaviour this follows. An RM can be set to turn away older nodes.
+const HADOOP_VERSION: &str = "3.5.0";
+const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
+const FIRST_RETRY: Duration = Duration::from_millis(20);
+/// Trying costs an RM no more than a heartbeat does, so there is no reason to wait Hadoop's 30 s.
+const LONGEST_RETRY: Duration = Duration::from_secs(1);
+const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Tracker {
+    node: Arc<Node>,
+    client: Client,
+    size: Resource,
+    machine: Resource,
+    response_id: i32,
+}
+
+impl Tracker {
+    pub(crate) fn new(node: Arc<Node>, size: Resource, machine: Resource) -> Tracker {
+        let client = Client::new(node.settings.rm.address.to_string(), protocol::TRACKER, Login::User("yarn".into()));
+        Tracker { node, client, size, machine, response_id: 0 }
+    }
+
+    pub(crate) async fn register(&mut self) -> Result<(), Fatal> {
+        self.node.registering.store(true, Ordering::SeqCst);
+        self.response_id = 0;
+        let reply: proto::RegisterNodeReply = self.call("registerNodeManager", Tracker::registration).await?;
+        if reply.action() == proto::NodeAction::Shutdown {
+            return Err(Fatal::Dismissed(one_line(reply.diagnostics())));
+        }
+        let both = reply.container_key.to_model().and_then(|key| Ok((key, reply.node_key.to_model()?)));
+        let (container_key, node_key) = both.map_err(|error| self.refused(&error))?;
+        let mut keys = self.node.keys.write();
+        keys.rm_id = reply.rm_id();
+        keys.container.install(container_key);
+        keys.node.install(node_key);
+        self.node.registering.store(false, Ordering::SeqCst);
+        self.size = reply.size.to_model().unwrap_or(self.size);
+        info!("Registered with the RM at {}, offering {}", self.client.address(), self.size);
+        Ok(())
+    }
+
+    /// One heartbeat is in flight at a time. Whatever happens meanwhile goes in the next, which follows at once.
+    pub(crate) async fn keep_in_touch(&mut self) -> Result<Infallible, Fatal> {
+        loop {
+            // A retry repeats the request: the RM may answer it with the reply that it stored for the first.
+            let request = self.heartbeat();
+            let reply: proto::HeartbeatReply = self.call("nodeHeartbeat", |_| request.clone()).await?;
+            match reply.action() {
+                proto::NodeAction::Shutdown => return Err(Fatal::Dismissed(one_line(reply.diagnostics()))),
+                proto::NodeAction::Resync => self.resync(reply.diagnostics()).await?,
+                proto::NodeAction::Normal => {
+                    self.obey(&reply);
+                    let ended = request.status.iter().flat_map(|status| &status.containers);
+                    let ended = ended.filter(|container| container.state() == proto::ContainerState::Complete);
+                    self.node.ledger.lock().on_reported(ended.filter_map(|one| one.id.to_model().ok()), now());
+                    let interval = u64::try_from(reply.interval_ms()).ok().filter(|&ms| ms > 0);
+                    let interval = interval.map_or(DEFAULT_INTERVAL, Duration::from_millis);
+                    let _ = timeout(interval, self.node.heartbeat.notified()).await;
+                }
+            }
+        }
+    }
+
+    pub(crate) async fn unregister(&mut self) {
+        let request = proto::UnregisterNodeRequest { node: Some((&self.node.id).into()) };
+        match timeout(UNREGISTER_TIMEOUT, self.client.call("unRegisterNodeManager", &request)).await {
+            Ok(Ok(proto::Empty {})) => {}
+            Ok(Err(error)) => warn!(%error, "Could not tell the RM that the node is leaving"),
+            Err(_) => warn!("The RM did not answer when told that the node is leaving"),
+        }
+    }
+
+    async fn resync(&mut self, reason: &str) -> Result<(), Fatal> {
+        warn!(reason, "The RM told this node to register again");
+        if !self.node.settings.rm.keep_containers_on_resync {
+            for record in self.node.ledger.lock().records() {
+                record.control.stop(killed_by_rm());
+            }
+        }
+        // An RM that turns down every first heartbeat must not set off a busy loop.
+        if self.response_id == 0 {
+            sleep(LONGEST_RETRY).await;
+        }
+        self.register().await
+    }
+
+    /// An order that makes no sense is passed over, so that the others are still carried out.
+    fn obey(&mut self, reply: &proto::HeartbeatReply) {
+        let node = &self.node;
+        self.response_id = reply.response_id();
+        self.size = reply.size.to_model().unwrap_or(self.size);
+        if let Ok(key) = reply.container_key.to_model() {
+            node.keys.write().container.install(key);
+        }
+        if let Ok(key) = reply.node_key.to_model() {
+            node.keys.write().node.install(key);
+        }
+        for id in sensible(&reply.containers_to_kill) {
+            if let Ok(record) = node.ledger.lock().get(id) {
+                record.control.stop(killed_by_rm());
+            }
+        }
+        for id in sensible(&reply.containers_to_forget) {
+            node.ledger.lock().on_forget(id);
+        }
+        for app in sensible(&reply.finished_apps) {
+            node.end_app(app, "Application killed by ResourceManager");
+        }
+        for container in reply.containers_to_update.iter().chain(&reply.containers_to_decrease) {
+            if let Err(error) = self.resize(container) {
+                debug!(%error, "Passed over a resize from the RM");
+            }
+        }
+        for request in &reply.signals {
+            if let Err(error) = service::deliver_signal(node, request) {
+                warn!(%error, "Passed over a signal from the RM");
+            }
+        }
+    }
+
+    /// The word of the RM needs no signature, so without a token the grant's own fields serve.
+    fn resize(&self, container: &proto::Container) -> Result<(), RpcError> {
+        let (id, size) = (container.id.to_model()?, container.size.to_model()?);
+        let signed = container.token.as_ref().and_then(|token| self.node.keys.read().verify(token, &self.node.id).ok());
+        let mut ledger = self.node.ledger.lock();
+        let held = &ledger.get(id)?.token;
+        let version = container.version.unwrap_or(held.version.saturating_add(1));
+        let token = signed.unwrap_or_else(|| ContainerToken { size, version, ..held.clone() });
+        Ok(ledger.resize(token)?)
+    }
+
+    fn registration(&self) -> proto::RegisterNodeRequest {
+        let running_apps = self.node.apps().into_iter().map(Into::into).collect();
+        let containers = self.node.ledger.lock().records().map(held_container).collect();
+        proto::RegisterNodeRequest {
+            node: Some((&self.node.id).into()),
+            http_port: Some(self.node.web_port.into()),
+            size: Some(self.size.into()),
+            version: Some(HADOOP_VERSION.to_owned()),
+            containers,
+            running_apps,
+            physical_size: Some(self.machine.into()),
+            status: Some(self.status()),
+        }
+    }
+
+    fn heartbeat(&self) -> proto::HeartbeatRequest {
+        let increased = self.node.ledger.lock().take_increased();
+        let grant = |token: ContainerToken| proto::Container {
+            id: Some(token.container.into()),
+            size: Some(token.size.into()),
+            version: Some(token.version),
+            ..Default::default()
+        };
+        let status = proto::NodeStatus { increased: increased.into_iter().map(grant).collect(), ..self.status() };
+        let keys = self.node.keys.read();
+        proto::HeartbeatRequest {
+            status: Some(status),
+            container_key: Some(keys.container.current().into()),
+            node_key: Some(keys.node.current().into()),
+        }
+    }
+
+    fn status(&self) -> proto::NodeStatus {
+        let verdict = self.node.health.verdict();
+        proto::NodeStatus {
+            node: Some((&self.node.id).into()),
+            response_id: Some(self.response_id),
+            containers: self.node.ledger.lock().records().map(service::status).collect(),
+            health: Some(proto::NodeHealth {
+                healthy: Some(verdict.healthy),
+                report: Some(verdict.report),
+                checked: Some(verdict.checked.0),
+            }),
+            ..Default::default()
+        }
+    }
+
+    /// Tries until the RM answers, refuses, or has been silent for too long.
+    async fn call<Request: Message, Reply: Message + Default>(
+        &mut self,
+        method: &str,
+        request: impl Fn(&Tracker) -> Request,
+    ) -> Result<Reply, Fatal> {
+        let settings = self.node.settings.rm.clone();
+        let (begun, mut pause, mut has_warned) = (Instant::now(), FIRST_RETRY, false);
+        loop {
+            let error = match self.client.call(method, &request(self)).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+            // A node that has joined has work to lose, so it outlasts any error.
+            let is_passing = [class::IO, class::STANDBY, class::RETRIABLE].into_iter().any(|class| error.is(class));
+            if matches!(error, CallError::Remote(_)) && !is_passing && self.node.registering.load(Ordering::SeqCst) {
+                return Err(self.refused(&error));
+            }
+            if let Some(waited) = settings.max_wait.filter(|&limit| begun.elapsed() >= limit) {
+                let (key, address) = (settings.address.source.to_string(), settings.address.to_string());
+                return Err(Fatal::Unreachable { key, address, waited, reason: one_line(&error.to_string()) });
+            }
+            if !std::mem::replace(&mut has_warned, true) {
+                warn!(%error, "Cannot reach the RM at {}; trying until it answers", settings.address);
+            }
+            sleep(pause).await;
+            pause = (pause * 2).min(settings.retry_interval.clamp(FIRST_RETRY, LONGEST_RETRY));
+        }
+    }
+
+    fn refused(&self, reason: &dyn std::error::Error) -> Fatal {
+        let address = &self.node.settings.rm.address;
+        Fatal::Refused {
+            key: address.source.to_string(),
+            address: address.to_string(),
+            reason: one_line(&reason.to_string()),
+        }
+    }
+}
+
+fn held_container(record: &Record) -> proto::HeldContainer {
+    let (status, token) = (service::status(record), &record.token);
+    proto::HeldContainer {
+        id: status.id,
+        state: status.state,
+        size: status.size,
+        priority: Some(token.priority.into()),
+        diagnostics: status.diagnostics,
+        exit_status: status.exit_status,
+        created: Some(token.created.0),
+        label: Some(String::new()),
+        version: Some(token.version),
+        execution: status.execution,
+        request_id: Some(token.request_id),
+    }
+}
+
+fn killed_by_rm() -> Outcome {
+    Outcome::new(ExitStatus::KILLED_BY_RM, "Container Killed by ResourceManager")
+}
+
+fn sensible<T: ToModel>(messages: &[T]) -> impl Iterator<Item = T::Model> {
+    let complain = |error: &BadMessage| warn!(%error, "Passed over an order from the RM");
+    messages.iter().filter_map(move |message| message.to_model().inspect_err(complain).ok())
+}
+
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

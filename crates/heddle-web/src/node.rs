@@ -1,0 +1,111 @@
+//! The NM's routes: containers' logs.
+
+use std::io::{self, Cursor, Seek, SeekFrom};
+use std::ops::Range;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Query, State};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::middleware::map_response;
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use heddle_model::{ContainerId, NodeId};
+use heddle_nm::{ContainerLog, ContainerLogs};
+use jiff::ZonedDateTime;
+use serde::Deserialize;
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+
+/// Marks a response as the log's own bytes from this offset. Hadoop's NM ignores `offset`, and does not send it.
+const OFFSET_HEADER: &str = "heddle-log-offset";
+const CHUNK_BYTES: u64 = 64 << 10;
+
+pub(crate) fn routes(logs: ContainerLogs) -> Router {
+    Router::new()
+        .route("/ws/v1/node/containers/{container}/logs/{name}", get(log))
+        .route("/ws/v1/node/containerlogs/{container}/{name}", get(log))
+        .layer(map_response(forbid_sniffing))
+        .with_state(logs)
+}
+
+#[derive(Deserialize)]
+struct LogQuery {
+    /// The first so many bytes, or the last if it is negative.
+    size: Option<i64>,
+    offset: Option<u64>,
+    format: Option<Format>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Format {
+    Text,
+    OctetStream,
+}
+
+async fn log(
+    State(logs): State<ContainerLogs>,
+    Path((container, name)): Path<(String, String)>,
+    Query(query): Query<LogQuery>,
+) -> Result<Response, (StatusCode, String)> {
+    let container: ContainerId = container.parse().map_err(|error| (StatusCode::BAD_REQUEST, format!("{error}\n")))?;
+    let unreadable = |error: io::Error| (StatusCode::INTERNAL_SERVER_ERROR, format!("Cannot read the log: {error}\n"));
+    let missing = || (StatusCode::NOT_FOUND, format!("This node has no log {name:?} of {container}\n"));
+    let mut log = logs.open(container, &name).await.map_err(unreadable)?.ok_or_else(missing)?;
+
+    let span = span(log.length, &query);
+    let (before, after) = match query.offset {
+        Some(_) => Default::default(),
+        None => (preface(container, logs.node(), &name, &log), footer(container, &name, &log)),
+    };
+    log.file.seek(SeekFrom::Start(span.start)).map_err(unreadable)?;
+    let content = tokio::fs::File::from_std(log.file).take(span.end - span.start);
+    let capacity = (span.end - span.start).clamp(1024, CHUNK_BYTES) as usize;
+    let body = ReaderStream::with_capacity(Cursor::new(before).chain(content).chain(Cursor::new(after)), capacity);
+
+    let content_type = match query.format {
+        None | Some(Format::Text) => "text/plain; charset=utf-8",
+        Some(Format::OctetStream) => "application/octet-stream",
+    };
+    let offset = query.offset.map(|offset| [(OFFSET_HEADER, offset.to_string())]);
+    Ok((offset, [(header::CONTENT_TYPE, content_type)], Body::from_stream(body)).into_response())
+}
+
+fn span(length: u64, query: &LogQuery) -> Range<u64> {
+    let start = query.offset.unwrap_or(0).min(length);
+    match query.size {
+        None => start..length,
+        Some(size @ 0..) => start..length.min(start.saturating_add(size.unsigned_abs())),
+        // The header promises bytes from the offset, so only a plain request can count from the end.
+        Some(_) if query.offset.is_some() => start..length,
+        Some(size) => length.saturating_sub(size.unsigned_abs())..length,
+    }
+}
+
+fn preface(container: ContainerId, node: &NodeId, name: &str, log: &ContainerLog) -> String {
+    let title = format!("Container: {container} on {node}");
+    let modified =
+        ZonedDateTime::try_from(log.modified).map(|time| time.strftime("%a %b %d %H:%M:%S %z %Y").to_string());
+    format!(
+        "{title}\nLogAggregationType: LOCAL\n{}\nLogType:{name}\nLogLastModifiedTime:{}\nLogLength:{}\nLogContents:\n",
+        "=".repeat(title.len()),
+        modified.as_deref().unwrap_or("N/A"),
+        log.length,
+    )
+}
+
+fn footer(container: ContainerId, name: &str, log: &ContainerLog) -> String {
+    let end = format!("End of LogType:{name}");
+    let caveat = match log.is_running {
+        true => format!("This log file belongs to a running container ({container}) and so may not be complete."),
+        false => String::new(),
+    };
+    format!("{end}.{caveat}\n{}\n\n", "*".repeat(end.chars().count() + 50))
+}
+
+/// A log is a user's text, and must never be taken for a page.
+async fn forbid_sniffing(mut response: Response) -> Response {
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    response
+}
