@@ -1,14 +1,25 @@
 //! Ids, resources and states: the vocabulary that every other crate shares.
 
+mod acl;
+mod constraint;
+mod delay;
 mod ids;
+mod placement;
 mod policy;
 mod resource;
 mod states;
 mod time;
 
+pub use acl::Acl;
+pub use constraint::{Constraint, Namespace, Scope};
+pub use delay::{AppDelays, BadDelay, Delay};
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
-pub use policy::{Calculator, LocalityPolicy, QueuePolicy, SchedulerPolicy};
-pub use resource::Resource;
+pub use placement::PlacementRules;
+pub use policy::{
+    Amount, Calculator, LocalityPolicy, OnDemand, Ordering, PreemptionPolicy, PriorityAcl, QueuePolicy,
+    QueuePreemption, SchedulerKind, SchedulerPolicy, SharePolicy, WithinQueues,
+};
+pub use resource::{Resource, ResourceType, ResourceTypes};
 pub use states::{AppState, AttemptState, ExitStatus, FinalStatus, NodeState};
 pub use time::Time;
 

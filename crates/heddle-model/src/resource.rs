@@ -2,8 +2,9 @@
 
 use std::fmt;
 use std::ops::{Add, AddAssign, Index, IndexMut, Mul, Sub, SubAssign};
+use std::sync::Arc;
 
-/// One amount per resource type: memory, cores, then room for a cluster's own types.
+/// One amount per resource type: at the type's position in [`ResourceTypes`].
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Resource([i64; Resource::MAX_TYPES]);
 
@@ -117,5 +118,46 @@ impl fmt::Debug for Resource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let used = self.0.iter().rposition(|&amount| amount != 0).map_or(0, |last| last + 1);
         self.0[..used.max(2)].fmt(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResourceType {
+    pub name: String,
+    /// Hadoop's unit prefix, such as `Mi`. Empty for a plain count.
+    pub unit: String,
+}
+
+/// What a cluster counts: `memory-mb`, `vcores`, then its own types. A type's position is its place in a [`Resource`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ResourceTypes(Arc<[ResourceType]>);
+
+impl ResourceTypes {
+    /// `None` if they would be more than [`Resource::MAX_TYPES`] in all.
+    pub fn with(custom: impl IntoIterator<Item = ResourceType>) -> Option<ResourceTypes> {
+        let all: Arc<[_]> = ResourceTypes::default().0.iter().cloned().chain(custom).collect();
+        (all.len() <= Resource::MAX_TYPES).then_some(ResourceTypes(all))
+    }
+
+    pub fn all(&self) -> &[ResourceType] {
+        &self.0
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.0.iter().position(|kind| kind.name == name)
+    }
+
+    /// Hadoop's form, with the custom types that are not zero.
+    pub fn describe(&self, resource: &Resource) -> String {
+        let custom = self.0.iter().zip(resource.0).skip(2).filter(|&(_, amount)| amount != 0);
+        let custom: String = custom.map(|(kind, amount)| format!(", {}: {amount}{}", kind.name, kind.unit)).collect();
+        format!("<memory:{}, vCores:{}{custom}>", resource.memory(), resource.vcores())
+    }
+}
+
+impl Default for ResourceTypes {
+    fn default() -> ResourceTypes {
+        let kind = |name: &str, unit: &str| ResourceType { name: name.to_owned(), unit: unit.to_owned() };
+        ResourceTypes([kind("memory-mb", "Mi"), kind("vcores", "")].into())
     }
 }

@@ -59,6 +59,8 @@ pub enum FinalStatus {
 pub enum NodeState {
     Running,
     Unhealthy,
+    /// It gets no new containers, and is decommissioned once its apps have ended or its time is up.
+    Decommissioning,
     Decommissioned,
     Lost,
     Rebooted,
@@ -68,7 +70,7 @@ pub enum NodeState {
 impl NodeState {
     /// Whether the node is still expected to send heartbeats.
     pub fn is_active(self) -> bool {
-        matches!(self, NodeState::Running | NodeState::Unhealthy)
+        matches!(self, NodeState::Running | NodeState::Unhealthy | NodeState::Decommissioning)
     }
 }
 

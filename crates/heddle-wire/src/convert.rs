@@ -147,6 +147,6 @@ macro_rules! same_variants {
 same_variants!(AppState => proto::AppState: Accepted Running Finished Failed Killed);
 same_variants!(AttemptState => proto::AttemptState:
     Scheduled Allocated Launched Running Finishing Finished Failed Killed);
-same_variants!(NodeState => proto::NodeState: Running Unhealthy Decommissioned Lost Rebooted Shutdown);
+same_variants!(NodeState => proto::NodeState: Running Unhealthy Decommissioning Decommissioned Lost Rebooted Shutdown);
 same_variants!(FinalStatus => proto::FinalStatus: Undefined Succeeded Failed Killed Ended);
 same_variants!(proto::FinalStatus => FinalStatus: Undefined Succeeded Failed Killed Ended);

@@ -1,0 +1,41 @@
+//! Access control lists.
+
+/// Who may do something.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Acl {
+    everyone: bool,
+    users: Vec<String>,
+    groups: Vec<String>,
+}
+
+impl Acl {
+    pub const EVERYONE: Acl = Acl { everyone: true, users: Vec::new(), groups: Vec::new() };
+    pub const NOBODY: Acl = Acl { everyone: false, users: Vec::new(), groups: Vec::new() };
+
+    /// Takes users, a space, then groups, each separated by commas. So the text must not have been trimmed.
+    pub fn parse(text: &str) -> Acl {
+        let (users, groups) = text.split_once(' ').unwrap_or((text, ""));
+        let names =
+            |list: &str| list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect();
+        Acl { everyone: users.trim() == "*" || groups.trim() == "*", users: names(users), groups: names(groups) }
+    }
+
+    pub fn allows(&self, user: &str, groups: &[String]) -> bool {
+        self.everyone || self.users.iter().any(|own| own == user) || self.groups.iter().any(|own| groups.contains(own))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_leading_space_names_only_groups() {
+        let groups = ["ops".to_owned()];
+        assert!(Acl::parse("ann,bo ops, dev").allows("bo", &[]));
+        assert!(Acl::parse(" ops").allows("cy", &groups));
+        assert!(!Acl::parse(" ops").allows("ops", &[]));
+        assert!(!Acl::parse(" ").allows("cy", &groups));
+        assert!(Acl::parse(" * ").allows("cy", &[]));
+    }
+}
