@@ -5,6 +5,7 @@
 //! files and expands variables, and `reader` gives the values types.
 
 mod address;
+mod capacity;
 mod client;
 mod defaults;
 mod hosts;
@@ -14,10 +15,12 @@ mod properties;
 mod queues;
 mod racks;
 mod reader;
+mod resources;
 mod rm;
 mod scheduler;
 mod spelling;
 mod text;
+mod traits;
 mod unsupported;
 mod write;
 mod xml;
@@ -31,5 +34,5 @@ pub use node::{
 };
 pub use problem::{ConfError, Loaded, Origin, Problem, Source};
 pub use racks::RackTable;
-pub use rm::RmSettings;
+pub use rm::{ConstraintHandler, RmSettings};
 pub use write::write_properties;

@@ -4,9 +4,13 @@ use std::collections::BTreeMap;
 use std::path::{self, Path, PathBuf};
 use std::time::Duration;
 
+use heddle_model::{Resource, ResourceTypes};
+
 use crate::address::{Address, RM_TRACKER};
 use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
+use crate::resources::{self, TYPES_FILE};
+use crate::traits::{self, NODE_RESOURCES_FILE};
 use crate::unsupported::Trigger::{OtherThan, Set, True};
 use crate::unsupported::{self, Feature};
 
@@ -21,7 +25,12 @@ pub struct NodeSettings {
     pub rm: TrackerSettings,
     /// The largest RPC request.
     pub max_frame_bytes: usize,
+    pub resource_types: ResourceTypes,
     pub size: NodeSize,
+    /// The label that the node reports, which may be the empty one. `None` where it has no provider of labels.
+    pub label: Option<String>,
+    /// Each attribute's `prefix/name` and value. `None` where it has no provider of attributes.
+    pub attributes: Option<Vec<(String, String)>>,
     pub local_dirs: Folders,
     pub log_dirs: Folders,
     /// How long an app's logs stay after it ends.
@@ -55,6 +64,8 @@ pub struct NodeSize {
     /// What to keep back from the machine's memory.
     pub reserved_memory_mib: Option<i64>,
     pub vcores_per_core: f64,
+    /// The amounts of the other types. Its memory and cores are zero.
+    pub custom: Resource,
 }
 
 /// At least one absolute path, and none twice.
@@ -157,9 +168,7 @@ const IGNORED: &[Feature] = &[
     Feature("yarn.nodemanager.linux-container-executor.cgroups.mount", True, "limits through cgroups"),
     Feature("yarn.nodemanager.container-log-monitor.enable", True, "a limit on the size of logs"),
     Feature("yarn.nodemanager.container-monitor.procfs-tree.smaps-based-rss.enabled", True, "memory read from smaps"),
-    Feature("yarn.nodemanager.resource-plugins", Set, "resources other than memory and cores"),
-    Feature("yarn.nodemanager.node-labels.provider", Set, "node labels"),
-    Feature("yarn.nodemanager.node-attributes.provider", Set, "node attributes"),
+    Feature("yarn.nodemanager.resource-plugins", Set, "finding and isolating devices"),
     Feature("yarn.nodemanager.amrmproxy.enabled", True, "a proxy between AMs and the RM"),
 ];
 
@@ -170,7 +179,7 @@ impl ResourceLimits {
 
 impl NodeSettings {
     pub fn load(folder: &Path) -> Result<Loaded<NodeSettings>, ConfError> {
-        let mut reader = Reader::open(folder, SITE_FILES)?;
+        let mut reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE, NODE_RESOURCES_FILE]].concat())?;
         unsupported::check_daemon(&mut reader);
         unsupported::refuse(&mut reader, REFUSED);
         unsupported::warn(&mut reader, "", IGNORED);
@@ -184,13 +193,17 @@ impl NodeSettings {
         };
         // Hadoop takes -1 to mean that nothing is ever deleted.
         let delete_delay = reader.integer(&nm("delete.debug-delay-sec"), -1..=INT_MAX.cast_signed()).unwrap_or(0);
+        let resource_types = resources::read_types(reader);
         NodeSettings {
             address: reader.listen_address(&nm("address")),
             web: reader.listen_address(&nm("webapp.address")),
             host: reader.public_address(&nm("address")).host,
             rm: tracker(reader),
             max_frame_bytes: reader.integer("ipc.maximum.data.length", 1..=INT_MAX as usize).unwrap_or(1),
-            size: size(reader),
+            size: size(reader, &resource_types),
+            resource_types,
+            label: traits::label(reader),
+            attributes: traits::attributes(reader),
             local_dirs: folders(reader, &nm("local-dirs")),
             log_dirs: folders(reader, &nm("log-dirs")),
             log_retention: seconds(reader, "log.retain-seconds", 10_800),
@@ -225,7 +238,9 @@ fn tracker(reader: &mut Reader) -> TrackerSettings {
     }
 }
 
-fn size(reader: &mut Reader) -> NodeSize {
+fn size(reader: &mut Reader, types: &ResourceTypes) -> NodeSize {
+    let mut custom = traits::amounts(reader, types);
+    let [typed_memory, typed_vcores] = [0, 1].map(|at| Some(std::mem::take(&mut custom[at])).filter(|&own| own > 0));
     let mut unless_detected =
         |name: &str| reader.integer(&nm(name), -1..=INT_MAX.cast_signed()).filter(|&amount| amount >= 0);
     let (memory_mib, vcores) = (unless_detected("resource.memory-mb"), unless_detected("resource.cpu-vcores"));
@@ -233,7 +248,8 @@ fn size(reader: &mut Reader) -> NodeSize {
     let multiplier = reader.float(&nm("resource.pcores-vcores-multiplier"), 0.01..=f32::MAX).unwrap_or(1.0);
     let percent = reader.integer(&nm("resource.percentage-physical-cpu-limit"), 1..=100_u32).unwrap_or(100);
     let vcores_per_core = f64::from(multiplier) * f64::from(percent) / 100.0;
-    NodeSize { memory_mib, vcores, reserved_memory_mib, vcores_per_core }
+    let (memory_mib, vcores) = (typed_memory.or(memory_mib), typed_vcores.or(vcores));
+    NodeSize { memory_mib, vcores, reserved_memory_mib, vcores_per_core, custom }
 }
 
 fn folders(reader: &mut Reader, key: &str) -> Folders {

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use heddle_model::{QueuePolicy, Resource};
+use heddle_model::{Acl, Amount, QueuePolicy, Resource};
 
 use crate::problem::quoted;
 use crate::reader::{Reader, parse_float};
@@ -39,18 +39,12 @@ pub(crate) fn read(reader: &mut Reader, cluster_maximum: Resource) -> QueuePolic
         user_limits: UserLimits::read(reader, PREFIX, UserLimits::USUAL),
         reader,
         cluster_maximum,
-        scheduler_apps,
         queue_apps: queue_apps.map(|apps| apps.min(scheduler_apps)),
         queues: 0,
         weights: 0,
     };
-    let above_root = Inherited {
-        depth: 0,
-        absolute_capacity: 1.0,
-        stopped: false,
-        maximum_allocation: cluster_maximum,
-        weights: BTreeMap::new(),
-    };
+    let above_root =
+        Inherited { depth: 0, stopped: false, maximum_allocation: cluster_maximum, weights: BTreeMap::new() };
     tree.queue("root", "root", 1.0, &above_root)
 }
 
@@ -58,7 +52,6 @@ struct Tree<'a> {
     reader: &'a mut Reader,
     cluster_maximum: Resource,
     user_limits: UserLimits,
-    scheduler_apps: usize,
     /// Replaces each leaf's share of `scheduler_apps`.
     queue_apps: Option<usize>,
     queues: usize,
@@ -68,7 +61,6 @@ struct Tree<'a> {
 /// What a queue hands down to its children.
 struct Inherited {
     depth: usize,
-    absolute_capacity: f32,
     stopped: bool,
     maximum_allocation: Resource,
     /// Each user's weight, and the depth of the queue that sets it.
@@ -89,18 +81,20 @@ impl Tree<'_> {
         unsupported::warn(self.reader, &prefix, IGNORED);
         let own = Inherited {
             depth: parent.depth + 1,
-            absolute_capacity: capacity * parent.absolute_capacity,
             stopped: self.stopped(&prefix, parent.stopped),
             maximum_allocation: self.maximum_allocation(&prefix, parent.maximum_allocation),
             weights: self.weights(&prefix, parent),
         };
         let mut queue = QueuePolicy {
-            maximum_capacity: self.share(&format!("{prefix}maximum-capacity"), true).unwrap_or(1.0),
+            submit_acl: if own.depth == 1 { Acl::EVERYONE } else { Acl::NOBODY },
+            admin_acl: if own.depth == 1 { Acl::EVERYONE } else { Acl::NOBODY },
             stopped: own.stopped,
             maximum_allocation: own.maximum_allocation,
             children: self.children(path, capacity, &own),
             ..QueuePolicy::new(name, capacity)
         };
+        let maximum = self.share(&format!("{prefix}maximum-capacity"), true).unwrap_or(1.0);
+        queue.share.maximum.fill(Amount::Fraction(maximum));
         if queue.children.is_empty() {
             self.limit_leaf(&mut queue, path, &own);
         }
@@ -155,7 +149,7 @@ impl Tree<'_> {
 
     fn check_sum(&mut self, path: &str, capacity: f32, children: &[QueuePolicy]) {
         let allow_zero = self.reader.boolean(&format!("{PREFIX}{path}.allow-zero-capacity-sum")) == Some(true);
-        let sum: f32 = children.iter().map(|child| child.capacity).sum();
+        let sum: f32 = children.iter().map(fraction).sum();
         let (is_whole, is_zero) = ((1.0 - sum).abs() <= TOLERANCE, sum <= TOLERANCE);
         let advice = if is_whole && capacity <= 0.0 && !allow_zero {
             format!("set them to 0, or give {path} a capacity")
@@ -165,7 +159,7 @@ impl Tree<'_> {
             "make them total 100".to_owned()
         };
         let percent = |share: f32| (f64::from(share) * 1e5).round() / 1e3;
-        let shares = children.iter().take(12).map(|child| format!("{} {}", child.name, percent(child.capacity)));
+        let shares = children.iter().take(12).map(|child| format!("{} {}", child.name, percent(fraction(child))));
         let shares: Vec<String> = shares.chain((children.len() > 12).then(|| "...".to_owned())).collect();
         let message = format!("these queues' capacities total {} ({}); {advice}", percent(sum), shares.join(", "));
         self.reader.error(&format!("{PREFIX}{path}.queues"), message);
@@ -246,12 +240,8 @@ impl Tree<'_> {
         let limits = UserLimits::read(self.reader, &format!("{PREFIX}{path}."), self.user_limits);
         leaf.minimum_user_share = limits.percent / 100.0;
         leaf.user_limit_factor = limits.factor;
-        leaf.maximum_am_share = limits.am_share;
-        leaf.maximum_apps = apps(self.reader, &format!("{PREFIX}{path}.maximum-applications"))
-            .or(self.queue_apps)
-            .unwrap_or((self.scheduler_apps as f32 * own.absolute_capacity) as usize);
-        let per_user = |factor: f32| (leaf.maximum_apps as f32 * leaf.minimum_user_share * factor) as usize;
-        leaf.maximum_apps_per_user = limits.factor.map_or(usize::MAX, per_user).min(leaf.maximum_apps);
+        leaf.share.am_share = Some(limits.am_share);
+        leaf.maximum_apps = apps(self.reader, &format!("{PREFIX}{path}.maximum-applications")).or(self.queue_apps);
 
         let heaviest = 100.0 / limits.percent;
         for (user, &(weight, depth)) in &own.weights {
@@ -287,6 +277,10 @@ impl UserLimits {
             am_share: am_share.unwrap_or(otherwise.am_share),
         }
     }
+}
+
+fn fraction(queue: &QueuePolicy) -> f32 {
+    if let Amount::Fraction(own) = queue.share.guarantee[0] { own } else { 0.0 }
 }
 
 /// A count of apps, where -1 is the same as none given.

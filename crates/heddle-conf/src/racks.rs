@@ -1,6 +1,7 @@
 //! Which rack each host is in, from the file that Hadoop's `TableMapping` reads.
 
 use std::collections::HashMap;
+use std::path::PathBuf;
 
 use heddle_model::DEFAULT_RACK;
 
@@ -25,21 +26,17 @@ impl RackTable {
 
     pub(crate) fn read(reader: &mut Reader) -> RackTable {
         let mapping = reader.text(MAPPING).unwrap_or_else(|| SCRIPT_MAPPING.to_owned());
-        let has_script = reader.text(SCRIPT).is_some_and(|script| !script.is_empty());
         let one_rack = format!("so every node is in {DEFAULT_RACK}");
-        let use_table = format!("{one_rack}; set {MAPPING} to {TABLE_MAPPING}, and list the racks in {TABLE}");
+        let advice = format!("{one_rack}; set it to {TABLE_MAPPING} or {SCRIPT_MAPPING}");
         match (mapping.as_str(), reader.path(TABLE)) {
             (TABLE_MAPPING, Some(path)) => match Text::read(&path) {
                 Ok(text) => return RackTable::parse(&text, reader),
                 Err(problem) => reader.error(TABLE, problem),
             },
             (TABLE_MAPPING, None) => reader.warn(MAPPING, format!("{TABLE} is not set, {one_rack}")),
-            (SCRIPT_MAPPING, _) if has_script => {
-                reader.warn(SCRIPT, format!("Heddle runs no rack script, {use_table}"))
-            }
             (SCRIPT_MAPPING, Some(_)) => reader.warn(TABLE, format!("is ignored unless {MAPPING} is {TABLE_MAPPING}")),
             (SCRIPT_MAPPING, None) => {}
-            _ => reader.warn(MAPPING, format!("Heddle cannot load {}, {use_table}", quoted(&mapping))),
+            _ => reader.warn(MAPPING, format!("Heddle cannot load {}, {advice}", quoted(&mapping))),
         }
         RackTable::default()
     }
@@ -57,4 +54,10 @@ impl RackTable {
         }
         RackTable(racks)
     }
+}
+
+/// The script that Hadoop's `ScriptBasedMapping` runs.
+pub(crate) fn script(reader: &mut Reader) -> Option<PathBuf> {
+    let in_use = reader.text(MAPPING).is_none_or(|mapping| mapping == SCRIPT_MAPPING);
+    reader.path(SCRIPT).filter(|_| in_use)
 }

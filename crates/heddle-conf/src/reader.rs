@@ -9,6 +9,8 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use heddle_model::Acl;
+
 use crate::problem::{ConfError, Loaded, Problem, Source, quoted};
 use crate::properties::{Properties, first_variable};
 use crate::spelling;
@@ -23,6 +25,7 @@ const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 const MAX_PROBLEMS: usize = 100;
 
 pub(crate) struct Reader {
+    folder: PathBuf,
     properties: Properties,
     asked: BTreeSet<String>,
     errors: Vec<Problem>,
@@ -34,7 +37,7 @@ impl Reader {
         let mut warnings = Vec::new();
         let properties = Properties::load(folder, files, &mut warnings)?;
         warnings.truncate(MAX_PROBLEMS);
-        Ok(Reader { properties, asked: BTreeSet::new(), errors: Vec::new(), warnings })
+        Ok(Reader { folder: folder.to_owned(), properties, asked: BTreeSet::new(), errors: Vec::new(), warnings })
     }
 
     /// Gives up `settings` if there was any error. Warns of keys that look like slips for those that were read.
@@ -48,6 +51,11 @@ impl Reader {
         let slips: Vec<Problem> = slips.take(MAX_PROBLEMS).collect();
         self.warnings.extend(slips);
         Ok(Loaded { settings, warnings: self.warnings })
+    }
+
+    /// The configuration folder.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.folder
     }
 
     /// Whether a file sets `key`.
@@ -81,9 +89,17 @@ impl Reader {
 
     /// Trimmed. A value of only spaces is `Some("")`.
     pub(crate) fn text(&mut self, key: &str) -> Option<String> {
+        Some(self.untrimmed(key)?.trim().to_owned())
+    }
+
+    /// A space at the start of an ACL means that it names no users.
+    pub(crate) fn acl(&mut self, key: &str) -> Option<Acl> {
+        Some(Acl::parse(&self.untrimmed(key)?))
+    }
+
+    pub(crate) fn untrimmed(&mut self, key: &str) -> Option<String> {
         self.asked.insert(key.to_owned());
-        let value = self.properties.get(key).map_err(|error| self.error(key, error)).ok()??;
-        Some(value.trim().to_owned())
+        self.properties.get(key).map_err(|error| self.error(key, error)).ok()?
     }
 
     /// Split at commas and line breaks, without empty items.

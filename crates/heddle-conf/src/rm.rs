@@ -1,22 +1,25 @@
 //! The ResourceManager's settings.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heddle_model::SchedulerPolicy;
+use heddle_model::{Acl, SchedulerKind, SchedulerPolicy};
 
 use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
-use crate::hosts::HostLists;
+use crate::hosts::{self, HostLists};
 use crate::problem::{ConfError, Loaded};
-use crate::racks::RackTable;
+use crate::racks::{self, RackTable};
 use crate::reader::{Reader, SITE_FILES};
-use crate::{scheduler, unsupported};
+use crate::resources::TYPES_FILE;
+use crate::{capacity, scheduler, unsupported};
 
 const HEARTBEAT: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const NM_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
 const AM_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
 const ALLOCATION_EXPIRY: &str = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms";
 const SETTLING: &str = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms";
+const DECOMMISSION: &str = "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs";
 const JAVA_INT_MAX: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug)]
@@ -55,15 +58,44 @@ pub struct RmSettings {
     pub max_app_tag_length: usize,
     /// The most that is kept of an attempt's diagnostics.
     pub max_diagnostics_chars: usize,
+    /// Whether the ACLs of queues and apps are enforced.
+    pub acls_enabled: bool,
+    pub admin_acl: Acl,
+    /// Users whose groups are not looked up.
+    pub static_groups: BTreeMap<String, Vec<String>>,
+    /// How long a user's groups are remembered.
+    pub group_cache: Duration,
+    pub labels_enabled: bool,
+    pub constraint_handler: ConstraintHandler,
     pub racks: RackTable,
+    /// Prints the rack of each host that it is given. Where there is one, `racks` is empty.
+    pub rack_script: Option<PathBuf>,
     pub hosts: HostLists,
+    /// How long a graceful decommissioning may take, unless it names a time. `None` is for ever.
+    pub decommission_timeout: Option<Duration>,
+    /// The fair scheduler's file, where that is the scheduler. It need not exist.
+    pub allocation_file: Option<PathBuf>,
     pub policy: SchedulerPolicy,
+}
+
+/// What becomes of asks that have placement constraints.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ConstraintHandler {
+    /// The call fails.
+    #[default]
+    Disabled,
+    /// They wait until they can be placed.
+    Scheduler,
+    /// Those that cannot be placed are rejected.
+    Processor,
 }
 
 impl RmSettings {
     pub fn load(folder: &Path) -> Result<Loaded<RmSettings>, ConfError> {
-        let files = [SITE_FILES, &["resource-types.xml", "capacity-scheduler.xml"]].concat();
-        let mut reader = Reader::open(folder, &files)?;
+        let mut reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE]].concat())?;
+        if scheduler::kind(&mut reader) == SchedulerKind::Capacity {
+            reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE, capacity::FILE]].concat())?;
+        }
         unsupported::check_rm(&mut reader);
         let settings = RmSettings::read(&mut reader);
         reader.finish(settings)
@@ -90,7 +122,9 @@ impl RmSettings {
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),
             allocation_expiry: reader.millis(ALLOCATION_EXPIRY).unwrap_or_default(),
-            settling_time: Duration::from_millis(reader.integer(SETTLING, 0..=u64::from(JAVA_INT_MAX)).unwrap_or(10_000)),
+            settling_time: Duration::from_millis(
+                reader.integer(SETTLING, 0..=u64::from(JAVA_INT_MAX)).unwrap_or(10_000),
+            ),
             am_max_attempts,
             am_global_max_attempts: reader
                 .integer("yarn.resourcemanager.am.global.max-attempts", 1..=JAVA_INT_MAX)
@@ -105,8 +139,18 @@ impl RmSettings {
             max_app_tags: count(reader, "yarn.resourcemanager.application.max-tags", 0),
             max_app_tag_length: count(reader, "yarn.resourcemanager.application.max-tag.length", 0),
             max_diagnostics_chars: count(reader, "yarn.app.attempt.diagnostics.limit.kc", 1).saturating_mul(1024),
+            acls_enabled: reader.boolean("yarn.acl.enable").unwrap_or(false),
+            admin_acl: reader.acl("yarn.admin.acl").unwrap_or(Acl::EVERYONE),
+            static_groups: static_groups(reader),
+            group_cache: reader.seconds("hadoop.security.groups.cache.secs").unwrap_or(Duration::from_secs(300)),
+            labels_enabled: reader.boolean("yarn.node-labels.enabled").unwrap_or(false),
+            constraint_handler: constraint_handler(reader),
             racks: RackTable::read(reader),
+            rack_script: racks::script(reader),
             hosts: HostLists::read(reader),
+            decommission_timeout: hosts::timeout(reader.integer(DECOMMISSION, i32::MIN..=i32::MAX).unwrap_or(3600)),
+            allocation_file: (scheduler::kind(reader) == SchedulerKind::Fair)
+                .then(|| scheduler::allocation_file(reader)),
             policy: scheduler::read(reader, heartbeat_interval),
         }
     }
@@ -114,6 +158,30 @@ impl RmSettings {
 
 fn count(reader: &mut Reader, key: &str, least: usize) -> usize {
     reader.integer(key, least..=JAVA_INT_MAX as usize).unwrap_or(least)
+}
+
+/// `ann=ops,dev;bo=;`
+fn static_groups(reader: &mut Reader) -> BTreeMap<String, Vec<String>> {
+    let one = |entry: &str| {
+        let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
+        let names = groups.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
+        (!user.trim().is_empty() && !groups.contains('=')).then(|| (user.trim().to_owned(), names.collect()))
+    };
+    let parse = |text: &str| text.split(';').filter(|entry| !entry.trim().is_empty()).map(one).collect();
+    let groups =
+        reader.parsed("hadoop.user.group.static.mapping.overrides", "a list such as ann=ops,dev;bo=dev", parse);
+    groups.unwrap_or_else(|| BTreeMap::from([("dr.who".to_owned(), Vec::new())]))
+}
+
+fn constraint_handler(reader: &mut Reader) -> ConstraintHandler {
+    let parse = |text: &str| match text {
+        "disabled" => Some(ConstraintHandler::Disabled),
+        "scheduler" => Some(ConstraintHandler::Scheduler),
+        "placement-processor" => Some(ConstraintHandler::Processor),
+        _ => None,
+    };
+    let expected = "disabled, scheduler or placement-processor";
+    reader.parsed("yarn.resourcemanager.placement-constraints.handler", expected, parse).unwrap_or_default()
 }
 
 fn key_roll(reader: &mut Reader, tokens: &str) -> Duration {

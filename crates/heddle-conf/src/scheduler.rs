@@ -1,57 +1,59 @@
-//! The capacity scheduler's settings that hold for the whole cluster.
+//! Which scheduler the files are for, and the settings that both kinds share.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use heddle_model::{Calculator, LocalityPolicy, Resource, SchedulerPolicy};
+use heddle_model::{LocalityPolicy, SchedulerKind, SchedulerPolicy};
 
-use crate::queues;
 use crate::reader::Reader;
+use crate::{capacity, resources};
 
-pub(crate) fn read(reader: &mut Reader, heartbeat_interval: Duration) -> SchedulerPolicy {
-    let (least_memory, most_memory) = allocation_bounds(reader, "mb", Resource::MAX_AMOUNT);
-    let (least_vcores, most_vcores) = allocation_bounds(reader, "vcores", i32::MAX.into());
-    let maximum_allocation = Resource::new(most_memory, most_vcores);
-    SchedulerPolicy {
-        root: queues::read(reader, maximum_allocation),
-        calculator: calculator(reader),
-        minimum_allocation: Resource::new(least_memory, least_vcores),
-        maximum_allocation,
-        locality: locality(reader, heartbeat_interval),
-    }
-}
+pub(crate) const CLASS: &str = "yarn.resourcemanager.scheduler.class";
+pub(crate) const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
+const CAPACITY_CLASS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler";
+pub(crate) const FAIR_CLASS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
-fn allocation_bounds(reader: &mut Reader, unit: &str, limit: i64) -> (i64, i64) {
-    let [minimum, maximum] = ["minimum", "maximum"].map(|end| format!("yarn.scheduler.{end}-allocation-{unit}"));
-    let least = reader.integer(&minimum, 1..=limit).unwrap_or(1);
-    let most = reader.integer(&maximum, 1..=limit).unwrap_or(limit);
-    if least > most && reader.is_set(&maximum) {
-        reader.error(&maximum, format!("{most} is below the minimum of {least}; raise it, or lower {minimum}"));
-    } else if least > most {
-        reader.error(&minimum, format!("{least} is above the maximum of {most}; lower it, or raise {maximum}"));
-    }
-    (least, most)
-}
-
-fn calculator(reader: &mut Reader) -> Calculator {
-    const PACKAGE: &str = "org.apache.hadoop.yarn.util.resource.";
-    let expected = format!("{PACKAGE}DefaultResourceCalculator or {PACKAGE}DominantResourceCalculator");
-    let parse = |class: &str| match class.strip_prefix(PACKAGE)? {
-        "DefaultResourceCalculator" => Some(Calculator::Memory),
-        "DominantResourceCalculator" => Some(Calculator::Dominant),
+pub(crate) fn kind(reader: &mut Reader) -> SchedulerKind {
+    let parse = |class: &str| match class {
+        CAPACITY_CLASS => Some(SchedulerKind::Capacity),
+        FAIR_CLASS => Some(SchedulerKind::Fair),
         _ => None,
     };
-    reader.parsed("yarn.scheduler.capacity.resource-calculator", &expected, parse).unwrap_or_default()
+    reader.parsed(CLASS, &format!("{CAPACITY_CLASS} or {FAIR_CLASS}"), parse).unwrap_or_default()
 }
 
-fn locality(reader: &mut Reader, heartbeat_interval: Duration) -> LocalityPolicy {
-    let usual = SchedulerPolicy::default().locality;
-    let to_rack = reader.integer("yarn.scheduler.capacity.node-locality-delay", -1..=i32::MAX);
-    let to_any = reader.integer("yarn.scheduler.capacity.rack-locality-additional-delay", -1..=i32::MAX);
-    let resets = reader.boolean("yarn.scheduler.capacity.rack-locality-full-reset");
-    LocalityPolicy {
-        heartbeat_interval,
-        offers_before_rack: to_rack.map_or(usual.offers_before_rack, |offers| offers.try_into().unwrap_or(0)),
-        more_offers_before_any: to_any.and_then(|offers| offers.try_into().ok()),
-        rack_grant_resets: resets.unwrap_or(usual.rack_grant_resets),
+/// The fair scheduler's file, which need not exist. A relative name is in the configuration folder.
+pub(crate) fn allocation_file(reader: &mut Reader) -> PathBuf {
+    let name = reader.path(ALLOCATION_FILE).unwrap_or_else(|| "fair-scheduler.xml".into());
+    reader.folder().join(name)
+}
+
+/// Each scheduler's reader starts from a policy that has the resource types, the allocation sizes, the heartbeat
+/// interval, `pack` and `maximum_priority`.
+pub(crate) fn read(reader: &mut Reader, heartbeat_interval: Duration) -> SchedulerPolicy {
+    let usual = SchedulerPolicy::default();
+    let resource_types = resources::read_types(reader);
+    let (minimum_allocation, maximum_allocation) = resources::allocation_bounds(reader, &resource_types);
+    let mut increment = minimum_allocation;
+    let kind = kind(reader);
+    match kind {
+        SchedulerKind::Capacity => (0..resource_types.all().len()).for_each(|at| increment[at] = increment[at].max(1)),
+        SchedulerKind::Fair => increment = resources::fair_increment(reader, &resource_types),
+    }
+    let pack = |text: &str| ["spread", "pack"].iter().position(|way| way.eq_ignore_ascii_case(text));
+    let base = SchedulerPolicy {
+        kind,
+        resource_types,
+        minimum_allocation,
+        increment,
+        maximum_allocation,
+        locality: LocalityPolicy { heartbeat_interval, ..usual.locality },
+        pack: reader.parsed("heddle.placement", "spread or pack", pack) == Some(1),
+        maximum_priority: reader.integer("yarn.cluster.max-application-priority", i32::MIN..=i32::MAX).unwrap_or(0),
+        ..usual
+    };
+    match kind {
+        SchedulerKind::Capacity => capacity::read(reader, base),
+        SchedulerKind::Fair => base,
     }
 }

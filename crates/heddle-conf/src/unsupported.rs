@@ -28,7 +28,6 @@ const REFUSED_BY_ALL: &[Feature] = &[
 
 const REFUSED_BY_DAEMONS: &[Feature] = &[
     Feature("hadoop.security.authorization", True, "service-level authorization"),
-    Feature("yarn.acl.enable", True, "access control lists"),
     Feature("hadoop.http.authentication.type", OtherThan(&["simple"]), "authenticated HTTP"),
     Feature("hadoop.http.authentication.simple.anonymous.allowed", OtherThan(&["true"]), "authenticated HTTP"),
     Feature("hadoop.security.saslproperties.resolver.class", Set, "RPC protection chosen by a Java class"),
@@ -42,11 +41,6 @@ const REFUSED_BY_DAEMONS: &[Feature] = &[
 ];
 
 const REFUSED_BY_RM: &[Feature] = &[
-    Feature(
-        "yarn.resourcemanager.scheduler.class",
-        OtherThan(&["org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler"]),
-        "schedulers other than the capacity scheduler",
-    ),
     Feature("yarn.scheduler.configuration.store.class", OtherThan(&["file"]), "queues kept outside their file"),
     Feature(
         "yarn.resourcemanager.configuration.provider-class",
@@ -59,24 +53,14 @@ const REFUSED_BY_RM: &[Feature] = &[
 
 const IGNORED_BY_RM: &[Feature] = &[
     Feature("yarn.resourcemanager.recovery.enabled", True, "keeping apps over a restart"),
-    Feature("yarn.node-labels.enabled", True, "node labels"),
-    Feature("yarn.resourcemanager.scheduler.monitor.enable", True, "preemption"),
     Feature("yarn.resourcemanager.reservation-system.enable", True, "reservations"),
-    Feature("yarn.resourcemanager.placement-constraints.handler", OtherThan(&["disabled"]), "placement constraints"),
     Feature("yarn.resourcemanager.opportunistic-container-allocation.enabled", True, "opportunistic containers"),
     Feature("yarn.resourcemanager.resource-profiles.enabled", True, "resource profiles"),
     Feature("yarn.resourcemanager.submission-preprocessor.enabled", True, "rewriting submissions"),
-    Feature("yarn.resource-types", Set, "resources other than memory and cores"),
-    Feature("yarn.cluster.max-application-priority", OtherThan(&["0"]), "app priorities"),
     Feature("yarn.federation.enabled", True, "federation"),
     Feature("yarn.system-metrics-publisher.enabled", True, "the timeline service"),
     Feature("yarn.scheduler.include-port-in-node-name", True, "asks that name a node's port"),
     Feature("yarn.resourcemanager.nodemanager.minimum.version", OtherThan(&["NONE"]), "a minimum version for NMs"),
-    Feature("yarn.scheduler.capacity.queue-mappings", Set, "queue mappings"),
-    Feature("yarn.scheduler.capacity.mapping-rule-json", Set, "queue mappings"),
-    Feature("yarn.scheduler.capacity.mapping-rule-json-file", Set, "queue mappings"),
-    Feature("yarn.scheduler.capacity.max-parallel-apps", Set, "a limit on parallel apps"),
-    Feature("yarn.scheduler.capacity.user.max-parallel-apps", Set, "a limit on parallel apps"),
 ];
 
 pub(crate) fn check_client(reader: &mut Reader) {
