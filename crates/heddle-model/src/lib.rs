@@ -14,7 +14,10 @@ pub use acl::Acl;
 pub use constraint::{Constraint, Namespace, Scope};
 pub use delay::{AppDelays, BadDelay, Delay};
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
-pub use placement::PlacementRules;
+pub use placement::{
+    FairRule, FairTarget, Fallback, FoundQueue, MappingAction, MappingRule, Matcher, PlacementRequest, PlacementRules,
+    QueueDirectory, Rejection,
+};
 pub use policy::{
     Amount, Calculator, LocalityPolicy, OnDemand, Ordering, PreemptionPolicy, PriorityAcl, QueuePolicy,
     QueuePreemption, SchedulerKind, SchedulerPolicy, SharePolicy, WithinQueues,
