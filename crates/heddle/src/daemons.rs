@@ -1,0 +1,57 @@
+//! `heddle rm` and `heddle nm`: one daemon, from its files, until a signal stops it.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use heddle_conf::{Loaded, NodeSettings, Problem, RmSettings};
+use heddle_nm::{NodeManager, StartError};
+use heddle_rm::ResourceManager;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::{info, warn};
+
+use crate::signals::Stops;
+
+pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
+    let mut stops = Stops::watch()?;
+    let Loaded { settings, warnings } = RmSettings::load(&conf)?;
+    raise_open_file_limit();
+    let rm = ResourceManager::start(settings, conf).await?;
+    log(&warnings);
+    stops.next().await;
+    info!("Stopping");
+    rm.shut_down().await;
+    Ok(())
+}
+
+pub(crate) async fn nm(conf: PathBuf) -> Result<()> {
+    let mut stops = Stops::watch()?;
+    let Loaded { settings, warnings } = NodeSettings::load(&conf)?;
+    let node = start_node(settings).await?;
+    log(&warnings);
+    let outcome = tokio::select! {
+        _ = stops.next() => Ok(()),
+        fatal = node.failed() => Err(fatal.into()),
+    };
+    info!("Stopping");
+    node.shutdown().await;
+    outcome
+}
+
+/// A node with its web routes.
+pub(crate) async fn start_node(settings: NodeSettings) -> Result<NodeManager, StartError> {
+    let node = NodeManager::start(settings).await?;
+    tokio::spawn(heddle_web::serve_node(&node));
+    Ok(node)
+}
+
+pub(crate) fn log(warnings: &[Problem]) {
+    warnings.iter().for_each(|warning| warn!("{warning}"));
+}
+
+/// Every node and AM holds a connection. An NM keeps the limit that it was given, since its containers inherit it.
+fn raise_open_file_limit() {
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        warn!("Cannot raise the limit on open files: {error}");
+    }
+}

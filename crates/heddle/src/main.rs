@@ -1,0 +1,113 @@
+//! The `heddle` command: its command line, and the wiring of the other crates.
+
+mod daemons;
+mod java;
+mod local;
+mod run;
+mod signals;
+mod up;
+
+use std::env;
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use tracing::level_filters::LevelFilter;
+
+/// Apache Hadoop YARN's ResourceManager and NodeManager in one binary
+#[derive(Parser)]
+#[command(
+    name = "heddle",
+    version,
+    after_help = "HEDDLE_LOG sets how much is logged: off, error, warn, info, debug or trace."
+)]
+enum Command {
+    /// Run a command in containers, and stream its output
+    ///
+    /// With no configuration folder, it runs on a temporary cluster on this machine.
+    Run {
+        #[command(flatten)]
+        conf: Conf,
+        #[command(flatten)]
+        args: heddle_run::Args,
+    },
+    /// Start a cluster on this machine, with no configuration
+    ///
+    /// Given a command, it runs that with HADOOP_CONF_DIR set, shuts down, and exits with the command's code.
+    Up(up::Args),
+    /// Run a ResourceManager
+    Rm(Conf),
+    /// Run a NodeManager
+    Nm(Conf),
+}
+
+#[derive(clap::Args)]
+struct Conf {
+    /// The folder that holds yarn-site.xml [default: $HADOOP_CONF_DIR, or else $YARN_CONF_DIR]
+    #[arg(long, value_name = "DIR")]
+    conf: Option<PathBuf>,
+}
+
+impl Conf {
+    fn folder(self) -> Option<PathBuf> {
+        let named = |variable: &str| env::var_os(variable).filter(|folder| !folder.is_empty()).map(PathBuf::from);
+        self.conf.or_else(|| named("HADOOP_CONF_DIR")).or_else(|| named("YARN_CONF_DIR"))
+    }
+
+    fn required(self) -> Result<PathBuf> {
+        self.folder().context("name a configuration folder with --conf or HADOOP_CONF_DIR; `heddle up` needs none")
+    }
+}
+
+fn main() -> ExitCode {
+    match execute(Command::parse()) {
+        Ok(code) => code.into(),
+        Err(error) => {
+            error.to_string().lines().for_each(say);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command) -> Result<u8> {
+    start_logging(match command {
+        Command::Rm(_) | Command::Nm(_) => LevelFilter::INFO,
+        Command::Up(_) | Command::Run { .. } => LevelFilter::WARN,
+    })?;
+    if !matches!(command, Command::Rm(_)) {
+        java::supply_home();
+    }
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(async {
+        match command {
+            Command::Run { conf, args } => run::run(conf.folder(), args).await,
+            Command::Up(args) => up::run(args).await,
+            Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
+            Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
+        }
+    });
+    // All that matters has been awaited. A thread stuck on a full pipe or a name lookup must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
+}
+
+fn start_logging(usual: LevelFilter) -> Result<()> {
+    let level = match env::var("HEDDLE_LOG").ok().filter(|level| !level.is_empty()) {
+        Some(level) => level
+            .parse()
+            .with_context(|| format!("HEDDLE_LOG: {level:?} is not one of off, error, warn, info, debug and trace"))?,
+        None => usual,
+    };
+    let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let logger = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
+    // Its report of a failed write would go to the same place, and panic.
+    logger.with_ansi(colour).log_internal_errors(false).init();
+    Ok(())
+}
+
+/// Unlike `eprintln!`, this survives a closed pipe, so the clean-up that follows still runs.
+fn say(line: &str) {
+    let _ = writeln!(io::stderr(), "heddle: {line}");
+}

@@ -1,0 +1,48 @@
+//! `heddle run`: chooses the cluster, and hands over to the AM.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use heddle_conf::{ClientSettings, Loaded};
+use heddle_run::{Args, Cluster};
+use rustix::process::Signal;
+
+use crate::daemons::log;
+use crate::local::LocalCluster;
+use crate::say;
+use crate::signals::{Stops, exit_code};
+
+pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
+    if let Some(conf) = conf {
+        return run_on(&conf, args).await;
+    }
+    say("starting a temporary local cluster, as neither --conf nor HADOOP_CONF_DIR names one");
+    let mut stops = Stops::watch()?;
+    let cluster = LocalCluster::start(1).await?;
+    let outcome = match stops.arrived() {
+        Some(stop) => Ok(exit_code(stop.signal.as_raw())),
+        None => tokio::select! {
+            outcome = run_on(cluster.conf(), args) => outcome,
+            signal = unheeded(&mut stops) => Ok(exit_code(signal.as_raw())),
+        },
+    };
+    cluster.shut_down().await;
+    outcome
+}
+
+async fn run_on(conf: &Path, args: Args) -> Result<u8> {
+    let Loaded { settings: ClientSettings { client, scheduler }, warnings } = ClientSettings::load(conf)?;
+    log(&warnings);
+    let cluster = Cluster { client_address: client.to_string(), scheduler_address: scheduler.to_string() };
+    Ok(heddle_run::run(args, &cluster).await)
+}
+
+/// The next signal that the AM does not answer by itself.
+async fn unheeded(stops: &mut Stops) -> Signal {
+    loop {
+        let signal = stops.next().await.signal;
+        if ![Signal::INT, Signal::TERM].contains(&signal) {
+            return signal;
+        }
+    }
+}
