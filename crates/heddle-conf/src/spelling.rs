@@ -7,12 +7,10 @@ use strsim::osa_distance;
 use crate::queues::ROOT_PREFIX;
 
 const OWN_PREFIX: &str = "heddle.";
+/// None of Hadoop's own keys lies this close to another that Heddle reads.
 const MAX_EDITS: usize = 2;
 /// No real key is longer, and comparing costs the product of the lengths.
 const MAX_KEY_BYTES: usize = 256;
-
-/// Hadoop's own keys that lie within `MAX_EDITS` of one that Heddle reads.
-const LOOKALIKES: &[&str] = &[];
 
 /// Only the NM knows the keys under this.
 const OWN_NODE_PREFIX: &str = "heddle.nodemanager.";
@@ -32,7 +30,7 @@ impl<'a> Dictionary<'a> {
 
     /// What to say of a key that nothing read, if anything.
     pub(crate) fn complaint(&self, key: &str) -> Option<String> {
-        if key.len() > MAX_KEY_BYTES || LOOKALIKES.contains(&key) {
+        if key.len() > MAX_KEY_BYTES {
             return None;
         }
         let meant = if key.starts_with(ROOT_PREFIX) {
