@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, Resource, Time};
-use heddle_sched::{AppKey, Grant, Master, Name, Phase, Place};
+use heddle_sched::{AppKey, Grant, Master, Name, Phase, Place, Row};
 use rustc_hash::FxHashMap;
 
 use crate::containers::{APP_ENDED, Growth};
@@ -87,6 +87,9 @@ impl Core {
     pub(crate) fn on_master_granted(&mut self, grant: Grant) {
         let app = self.apps.get_mut(&grant.id.app()).expect("only live apps are granted anything");
         self.scheduler.collect(app.key, grant.id.number);
+        // Left-over host rows would turn a task with the same priority and request id into a second AM.
+        let withdrawal = Row { spec: (*grant.spec).clone(), place: Place::Any, count: 0, relax: true };
+        self.scheduler.write_rows(app.key, vec![withdrawal]);
         self.scheduler.change_blacklist(app.key, Vec::new(), &std::mem::take(&mut app.avoided_hosts));
         let attempt = app.attempt_mut();
         (attempt.state, attempt.master) = (AttemptState::Allocated, Some(grant.clone()));

@@ -15,7 +15,7 @@ pub(crate) const APP_ENDED: &str = "Container of a completed application";
 /// More room that a container has been granted, and that its node has not confirmed.
 pub(crate) struct Growth {
     confirmed: Resource,
-    /// `None` until the room has been granted.
+    /// `None` while no granted room awaits confirmation.
     pub(crate) due: Option<Time>,
 }
 
@@ -133,7 +133,10 @@ impl Core {
 
     pub(crate) fn undo_unused_growth(&mut self, container: ContainerId) {
         let app = self.apps.get_mut(&container.app()).expect("a container's timer ends with it");
-        let confirmed = app.growing.remove(&container).expect("the timer was set for it").confirmed;
+        // The entry stays, since a later growth may still be waiting for room.
+        let growth = app.growing.get_mut(&container).expect("the timer was set for it");
+        growth.due = None;
+        let confirmed = growth.confirmed;
         if self.scheduler.container(app.key, container).is_some_and(|granted| granted.spec.size != confirmed) {
             self.effects.extend(self.scheduler.shrink_container(app.key, container, confirmed).map(Effect::Granted));
         }
@@ -153,8 +156,7 @@ impl Core {
 
     fn await_confirmation(&mut self, container: ContainerId) {
         let app = self.apps.get_mut(&container.app()).expect("only live apps are granted anything");
-        // Its entry is gone if an earlier growth was confirmed and timed out while this one waited.
-        let Some(growth) = app.growing.get_mut(&container) else { return };
+        let growth = app.growing.get_mut(&container).expect("an entry outlasts the ask to grow");
         let due = self.now + self.settings.allocation_expiry;
         if let Some(before) = growth.due.replace(due) {
             self.timers.remove(&(before, Timer::UnusedGrowth(container)));

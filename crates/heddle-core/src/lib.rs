@@ -57,10 +57,12 @@ enum Timer {
 
 impl Core {
     pub fn new(settings: Settings, policy: &SchedulerPolicy, now: Time) -> Core {
+        let mut scheduler = Scheduler::new(policy);
+        scheduler.advance_to(now);
         Core {
             timers: BTreeSet::from([(now + settings.settling_time, Timer::Settled)]),
             settings,
-            scheduler: Scheduler::new(policy),
+            scheduler,
             apps: FxHashMap::default(),
             finished: VecDeque::new(),
             effects: Vec::new(),

@@ -106,6 +106,10 @@ impl Scheduler {
 
     /// Counts are what the AM still wanted when it wrote them, so grants that it had not yet heard of are subtracted.
     pub fn write_rows(&mut self, app: AppKey, mut rows: Vec<Row>) {
+        if rows.is_empty() {
+            return;
+        }
+        self.work += self.apps[app].uncollected.len() as u64;
         let unheard = self.unheard_grants(app);
         // The sort is stable, so the last of two rows for one place still wins.
         rows.sort_by_key(|row| row.spec.ask_id());

@@ -91,17 +91,23 @@ impl Scheduler {
     /// Unless the phase is [`Phase::Granted`], its space stays taken until [`Scheduler::node_told_to_kill`].
     pub fn kill_container(&mut self, app: AppKey, id: ContainerId) -> Option<Ended> {
         let ended = self.remove_container(app, id, |_| true)?;
+        let owner = &mut self.apps[app];
         if ended.phase != Phase::Granted {
             let node = &mut self.nodes[ended.node];
             node.free -= ended.spec.size;
             node.dying.insert(id, ended.spec.size);
+        } else if id.attempt == owner.attempt
+            && let Ok(position) = owner.uncollected.binary_search_by_key(&id.number, |grant| grant.number)
+            && let Some(grant) = owner.uncollected.remove(position)
+        {
+            self.restore_rows(app, grant, &ended.spec);
         }
         Some(ended)
     }
 
     /// Gives a container a size that is no larger in any type.
     pub fn shrink_container(&mut self, app: AppKey, id: ContainerId, size: Resource) -> Option<Grant> {
-        let change = size - self.apps[app].containers.get(&id.into())?.spec.size;
+        let change = size - self.resizable(app, id)?.spec.size;
         if !change.fits_in(&Resource::ZERO) {
             return None;
         }
@@ -120,9 +126,10 @@ impl Scheduler {
 
     /// Asks for the room to give a container a size that is no smaller in any type. A pass grants it.
     pub fn grow_container(&mut self, app: AppKey, id: ContainerId, size: Resource) {
-        let Some(container) = self.apps[app].containers.get(&id.into()) else { return };
+        let Some(container) = self.resizable(app, id) else { return };
         let (node, spec) = (container.node, Spec { size: size - container.spec.size, ..Spec::default() });
-        if Resource::ZERO.fits_in(&spec.size) {
+        // A size that the node can never give would hold it for as long as the container runs.
+        if Resource::ZERO.fits_in(&spec.size) && self.books.rules.fits(&size, &self.nodes[node].total) {
             self.stop_growing(app, id.into());
             let key = self.ask_for(app, AskId::Grow(id.into()), &spec);
             (self.asks[key].pinned, self.asks[key].partition) = (Some(node), self.nodes[node].partition);
@@ -188,16 +195,12 @@ impl Scheduler {
         self.changes.nodes.mark(node);
         self.changes.apps.mark(key);
         self.stop_growing(key, id.into());
-
-        let app = &mut self.apps[key];
-        if phase == Phase::Granted
-            && id.attempt == app.attempt
-            && let Ok(position) = app.uncollected.binary_search_by_key(&id.number, |grant| grant.number)
-            && let Some(grant) = app.uncollected.remove(position)
-        {
-            self.restore_rows(key, grant, &spec);
-        }
         Some(Ended { node, spec, phase })
+    }
+
+    /// An uncollected container keeps its row's spec, since its death would restore the row from that.
+    fn resizable(&self, app: AppKey, id: ContainerId) -> Option<&Container> {
+        self.apps[app].containers.get(&id.into()).filter(|container| container.phase != Phase::Granted)
     }
 
     fn stop_growing(&mut self, app: AppKey, serial: Serial) {

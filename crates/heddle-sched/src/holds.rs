@@ -16,6 +16,8 @@ impl Scheduler {
         self.books.add_held(ask.app, ask.partition, Usage::of(*ask.size(), 1));
         self.nodes[node].holds.push(key);
         self.update_pool(node);
+        // Where only a host's or a rack's larger row did not fit, the hold can be met at once.
+        self.changes.nodes.mark(node);
         self.reseat(key);
     }
 
@@ -45,6 +47,7 @@ impl Scheduler {
         if ask.places.is_empty() && ask.any.relax && self.apps[ask.app].blacklist.is_empty() {
             return;
         }
+        self.work += ask.held.len() as u64;
         let useless: Vec<NodeKey> =
             ask.held.iter().copied().filter(|&node| self.level_on(ask, node).is_none()).collect();
         useless.into_iter().for_each(|node| self.drop_hold(key, node));

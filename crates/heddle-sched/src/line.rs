@@ -23,7 +23,7 @@ pub(crate) struct Line {
     pub(crate) seats: Seats,
     /// The memory that stalled queues keep from those behind them, and its sum.
     withheld: FxHashMap<QueueKey, i64>,
-    withheld_sum: i64,
+    pub(crate) withheld_sum: i64,
 }
 
 #[derive(Default)]
@@ -111,6 +111,10 @@ impl Line {
 
     pub(crate) fn is_stalled(&self, queue: QueueKey) -> bool {
         self.queues[queue].stalled
+    }
+
+    pub(crate) fn has_limited_users(&self, leaf: QueueKey) -> bool {
+        !self.queues[leaf].limited.is_empty()
     }
 
     /// Whether the head's queues would all still be first after it took `more`.

@@ -105,13 +105,17 @@ impl Scheduler {
         if !scale.at_most(&used, &limit) {
             return line.limit_user(books, head);
         }
-        let most = if ask.mixed_sizes { 1 } else { ask.unheld().min(LONGEST_RUN) };
-        let (room, binding) = line.room(books, head.leaf, ask.largest_size().memory() * i64::from(most));
-        if !rules.fits(&ask.largest_size(), &room) {
-            let short = |&queue: &_| !rules.fits(&size, &books.own_room(queue, line.partition));
-            let short_of_other = books.lineage(head.leaf).find(short).filter(|_| size.memory() <= room.memory());
+        // Any grant can raise the limit, and so let back a user who goes before this one.
+        let most = if ask.mixed_sizes || line.has_limited_users(head.leaf) { 1 } else { ask.unheld().min(LONGEST_RUN) };
+        let largest = ask.largest_size();
+        let (mut room, binding) = line.room(books, head.leaf, largest.memory() * i64::from(most));
+        if !rules.fits(&largest, &room) {
+            let short = |&queue: &_| !rules.fits(&largest, &books.own_room(queue, line.partition));
+            let short_of_other = books.lineage(head.leaf).find(short).filter(|_| largest.memory() <= room.memory());
             return line.stall(books, short_of_other.unwrap_or(binding));
         }
+        // A run may overtake stalled queues, which are in no list, so it stops short of all that they withhold.
+        room[0] -= line.withheld_sum;
         // A user's limit never falls while they alone are served, so the one in hand is safe for the whole run.
         let run = longest_run(most, |earlier| {
             let taken = size * earlier.into();

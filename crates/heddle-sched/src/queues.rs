@@ -93,6 +93,7 @@ impl Scheduler {
             self.books.divide(root, partition);
             if self.books.rules.calculator == Calculator::Dominant {
                 for (key, user) in &self.users {
+                    self.work += 1;
                     self.books.update_dominant_share(user.queue, key, partition);
                 }
             }

@@ -24,7 +24,7 @@ pub(crate) enum Level {
 pub(crate) struct Site {
     pub(crate) node: NodeKey,
     pub(crate) level: Level,
-    /// The space was held for the size of the `*` row, which the container then has at any level.
+    /// The ask held space for the size of its `*` row, which the container then has at any level.
     pub(crate) was_held: bool,
 }
 
@@ -129,7 +129,8 @@ fn is_barred(blacklist: &HashSet<Name>, node: &Node) -> bool {
 impl Search<'_> {
     fn run(&self, seats: &mut Seats) -> Found {
         let mut fallback = Fallback::default();
-        let site = |level| move |node| Site { node, level, was_held: false };
+        let was_held = !self.ask.held.is_empty();
+        let site = |level| move |node| Site { node, level, was_held };
         let found = (self.on_hosts(seats, &mut fallback).map(site(Level::Host)))
             .or_else(|| self.in_racks(seats, &mut fallback).map(site(Level::Rack)))
             .or_else(|| self.anywhere(&mut fallback).map(site(Level::Any)));
@@ -175,10 +176,8 @@ impl Search<'_> {
                     && let Some(node) = find(self.ask.size(), Fit::Total)
                 {
                     fallback.note_closest(node, self.now, self.rack_opens);
-                    if fallback.closest.is_none() {
-                        // The rack stays a candidate, to be held once the delay has passed.
-                        return None;
-                    }
+                    // Until the delay has passed the rack stays a candidate, to be held then.
+                    fallback.closest?;
                 }
             }
             seats.all[self.key].racks.pop_first();
@@ -191,8 +190,10 @@ impl Search<'_> {
         if !self.ask.any.relax {
             return None;
         }
-        let rack_will_do =
-            |rack: &Name| self.ask.places.get(rack).is_none_or(|row| row.relax) && !self.blacklist.contains(rack);
+        let rack_will_do = |rack: &Name| {
+            self.looked_at.set(self.looked_at.get() + 1);
+            self.ask.places.get(rack).is_none_or(|row| row.relax) && !self.blacklist.contains(rack)
+        };
         let find = |fit| self.pool.find(self.ask.size(), fit, rack_will_do, |node| self.accepts(node));
         if let Some(node) = find(Fit::Free) {
             return fallback.now_or_later(node, self.now, self.any_opens);
@@ -205,9 +206,9 @@ impl Search<'_> {
         None
     }
 
-    /// A container has the size of the row that it is granted for.
+    /// A container has the size of the row that it is granted for, unless it may take over from a hold.
     fn size_at(&self, place: &Name) -> &Resource {
-        &self.ask.places[place].spec.size
+        if self.ask.held.is_empty() { &self.ask.places[place].spec.size } else { self.ask.size() }
     }
 
     fn accepts(&self, node: NodeKey) -> bool {

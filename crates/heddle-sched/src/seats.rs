@@ -154,6 +154,7 @@ impl Scheduler {
                 }
             }
             let shapes = line.seats.shapes.iter().take_while(|(size, _)| size.memory() <= node.total.memory());
+            let shapes = shapes.inspect(|_| self.work += 1);
             woken
                 .extend(shapes.filter(|(size, _)| self.books.rules.fits(size, &node.total)).flat_map(|(_, asks)| asks));
             // The sets have no order of their own, and decisions must repeat.

@@ -1,0 +1,8 @@
+//! The core and its scheduler, driven on a simulated clock. Only `rig` calls them.
+
+mod checks;
+mod lifecycles;
+mod placement;
+mod random;
+mod rig;
+mod work;

@@ -1,0 +1,198 @@
+//! Random clusters and events under the rig's checks. `HEDDLE_SEEDS=17..18` replays a seed, and a wider range runs more.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use heddle_core::NodeNews;
+use heddle_model::{AppId, Calculator, QueuePolicy, Resource};
+use heddle_sched::{Grant, NodeKey, Row, Usage};
+
+use crate::rig::{EXPIRY_MS, Rig, managed, policy, row, settings};
+
+#[test]
+fn invariants_hold_whatever_happens() {
+    let seeds = std::env::var("HEDDLE_SEEDS").unwrap_or("0..40".to_owned());
+    let (first, end) = seeds.split_once("..").expect("a range such as 0..1000");
+    let mut grants = 0;
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let run = std::panic::catch_unwind(|| run(seed).ledger.granted.len());
+        grants += run.unwrap_or_else(|_| panic!("replay with HEDDLE_SEEDS={seed}..{}", seed + 1));
+    }
+    assert!(grants > 0);
+}
+
+#[test]
+fn a_seed_repeats_its_effects() {
+    for seed in 0..5 {
+        assert!(format!("{:?}", run(seed).effects) == format!("{:?}", run(seed).effects), "seed {seed}");
+    }
+}
+
+struct World {
+    rng: Rng,
+    leaves: Vec<String>,
+    nodes: Vec<NodeKey>,
+    apps: Vec<AppId>,
+    /// Some have ended, so that reports of them are stray.
+    seen: Vec<Grant>,
+}
+
+fn run(seed: u64) -> Rig {
+    let mut world = World { rng: Rng::with_seed(seed), leaves: vec![], nodes: vec![], apps: vec![], seen: vec![] };
+    let mut policy = policy(world.queues("root", 2));
+    policy.calculator = world.pick(&[Calculator::Memory, Calculator::Dominant]);
+    policy.locality.offers_before_rack = world.pick(&[0, 2, 40]);
+    policy.locality.more_offers_before_any = world.pick(&[None, Some(0), Some(3)]);
+    policy.locality.rack_grant_resets = world.rng.bool();
+    let mut settings = settings();
+    settings.master_blacklist_threshold = world.pick(&[None, Some(0.6)]);
+    let mut rig = Rig::new(&policy, settings);
+    (0..world.rng.usize(1..7)).for_each(|_| world.add_node(&mut rig));
+    world.submit(&mut rig);
+    for _ in 0..200 {
+        rig.budget = world.pick(&[1, 7, u64::MAX]);
+        let events = world.pick(&[1, 1, 2, 5]);
+        rig.together(|rig| (0..events).for_each(|_| world.act(rig)));
+    }
+
+    for &app in &world.apps {
+        rig.kill(app);
+        rig.break_attempt(rig.attempt(app));
+    }
+    rig.tell_kills();
+    rig.wait(10_000);
+    let root = rig.share("root");
+    assert_eq!([root.used, root.held, root.pending], [Usage::default(); 3]);
+    assert!(rig.is_idle() && rig.ledger.live.is_empty());
+    let is_told = |id: &_| rig.ledger.completed.contains(id);
+    assert!(world.seen.iter().all(|grant| grant.spec.master != is_told(&grant.id)), "a completion was never told");
+    rig
+}
+
+impl World {
+    fn act(&mut self, rig: &mut Rig) {
+        let live: Vec<_> = self.apps.iter().copied().filter(|&app| rig.record(app).key.is_some()).collect();
+        let any_app = live.is_empty() || self.rng.u8(..20) == 0;
+        let app = self.pick(&if any_app { self.apps.clone() } else { live });
+        let node = self.pick(&self.nodes.clone());
+        match self.rng.u8(..100) {
+            0..8 => self.submit(rig),
+            8..14 => rig.register(app),
+            14..38 => {
+                let (rows, late) = (self.rows(6), self.pick(&[0, 0, 1, 3]));
+                rig.call(app, |news| (news.rows, news.collected) = (rows, news.collected - late));
+            }
+            38..41 => {
+                let (more, fewer) = (self.place(), self.place());
+                rig.call(app, |news| (news.blacklisted, news.unblacklisted) = (vec![more.into()], vec![fewer.into()]));
+            }
+            41 => rig.kill(app),
+            42 => rig.unregister(app),
+            43 => rig.break_attempt(app.attempt(self.rng.i32(1..3))),
+            44..46 => self.add_node(rig),
+            46 => rig.lose_node(node),
+            47..50 => rig.size_node(node, self.node_size()),
+            50..53 => rig.report(node, NodeNews { quiet: Some(self.rng.u8(..3) == 0), ..NodeNews::default() }),
+            53..59 => rig.wait(self.pick(&[1, 300, 300, 1000, 1000, EXPIRY_MS / 2, EXPIRY_MS])),
+            59..63 => rig.tell_kills(),
+            _ => self.act_on_container(rig, node),
+        }
+    }
+
+    fn act_on_container(&mut self, rig: &mut Rig, other_node: NodeKey) {
+        self.seen.extend(self.rng.choice(rig.ledger.live.values()).cloned());
+        let Some(mut grant) = self.seen.last().cloned() else { return };
+        match self.rng.u8(..12) {
+            0 => grant.node = other_node,
+            1 | 2 => grant = self.rng.choice(&self.seen).unwrap().clone(),
+            _ => {}
+        }
+        let (size, late) = (self.size(), self.pick(&[0, 0, 0, 9]));
+        match self.rng.u8(..12) {
+            0..3 => rig.launch(&grant),
+            3..7 => rig.exit(&grant, self.pick(&[0, 1, -100, -102])),
+            7 | 8 => rig.call(grant.id.app(), |news| {
+                (news.released, news.collected) = (vec![grant.id], news.collected - late);
+            }),
+            9 | 10 => rig.call(grant.id.app(), |news| {
+                (news.resized, news.collected) = (vec![(grant.id, size)], news.collected - late);
+            }),
+            _ => rig.confirm_size(&grant, size),
+        }
+    }
+
+    fn queues(&mut self, parent: &str, depth: u32) -> Vec<QueuePolicy> {
+        let capacities = self.pick(&[&[1.0][..], &[0.5, 0.5], &[0.7, 0.3, 0.0], &[0.1, 0.3, 0.6]]);
+        let queue = |(index, &capacity)| {
+            let mut queue = QueuePolicy::new(&format!("q{index}"), capacity);
+            let path = format!("{parent}.{}", queue.name);
+            queue.maximum_capacity = self.pick(&[1.0f32, 1.0, 0.6, 0.3]).max(capacity);
+            queue.minimum_user_share = self.pick(&[1.0, 0.5, 0.1]);
+            queue.user_limit_factor = self.pick(&[None, Some(1.0), Some(4.0)]);
+            queue.user_weights.insert("u0".to_owned(), self.pick(&[1.0, 1.5, 0.5, 0.0]));
+            queue.maximum_am_share = self.pick(&[0.1, 0.5, 1.0]);
+            queue.maximum_apps = self.pick(&[3, 100, 100]);
+            if depth > 0 && self.rng.u8(..3) == 0 {
+                queue.children = self.queues(&path, depth - 1);
+            } else {
+                self.leaves.push(path);
+            }
+            queue
+        };
+        capacities.iter().enumerate().map(queue).collect()
+    }
+
+    fn add_node(&mut self, rig: &mut Rig) {
+        let host = self.rng.u8(..6);
+        let node = rig.add_node(&format!("h{host}"), &format!("/r{}", host % 3), self.node_size());
+        self.nodes.push(node);
+    }
+
+    fn submit(&mut self, rig: &mut Rig) {
+        let (user, queue) = (format!("u{}", self.rng.u8(..3)), self.rng.choice(&self.leaves).unwrap().clone());
+        let app = rig.submit(&user, &queue, |app| {
+            (app.priority, app.max_attempts) = (self.rng.i32(0..2), self.rng.u32(1..4));
+            app.keep_containers = self.rng.bool();
+            app.failure_window = self.pick(&[None, Some(Duration::from_secs(1))]);
+            if self.rng.bool() {
+                let rows = self.rows(1).into_iter().map(|row| Row { count: 1, ..row }).collect();
+                managed(app, rows);
+            }
+        });
+        self.apps.push(app);
+        rig.register(app);
+    }
+
+    /// The rows of one ask. Only where `most` is above 1 may they lack the `*` row.
+    fn rows(&mut self, most: u32) -> Vec<Row> {
+        let mut places = Vec::from_iter((most == 1 || self.rng.u8(..8) > 0).then(|| "*".to_owned()));
+        for _ in 0..self.pick(&[0, 0, 1, 3]) {
+            let host = self.rng.u8(..7);
+            places.extend([format!("h{host}"), format!("/r{}", host % 3)].into_iter().filter(|_| self.rng.u8(..6) > 0));
+        }
+        let (size, priority, request) = (self.size(), self.rng.i32(0..2), self.rng.i64(0..2));
+        let (is_mixed, is_strict) = (self.rng.u8(..4) == 0, places.len() > 1 && self.rng.bool());
+        let write = |place: &String| {
+            let mut row = row(place, self.rng.u32(..=most), if is_mixed { self.size() } else { size });
+            (row.spec.priority, row.spec.request, row.relax) = (priority, request, !is_strict || self.rng.bool());
+            row
+        };
+        places.iter().map(write).collect()
+    }
+
+    fn place(&mut self) -> String {
+        self.pick(&["h0", "h1", "h2", "h3", "/r0"]).to_owned()
+    }
+
+    fn size(&mut self) -> Resource {
+        Resource::new(1024 * self.pick(&[1, 1, 1, 2, 3, 6]), self.pick(&[1, 1, 2, 4]))
+    }
+
+    fn node_size(&mut self) -> Resource {
+        Resource::new(self.pick(&[0, 2048, 4500, 8192, 8192, 16384]), self.pick(&[2, 8, 16]))
+    }
+
+    fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.rng.usize(..choices.len())]
+    }
+}

@@ -1,0 +1,299 @@
+//! Drives a `Core`, playing its nodes and AMs. Every step runs until it settles, and is checked.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use heddle_core::{AppRecord, Core, Effect, Endpoint, Event, Exit, MasterNews, NodeNews, Settings, Submission};
+use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, QueuePolicy, Resource};
+use heddle_model::{SchedulerPolicy, Time};
+use heddle_sched::{Books, Grant, NodeKey, Place, Progress, QueueShare, Row, Spec};
+use slotmap::SlotMap;
+
+use crate::checks::{self, Ledger};
+
+pub(crate) const EXPIRY_MS: i64 = 600_000;
+
+pub(crate) struct Rig {
+    /// Of each pass.
+    pub(crate) budget: u64,
+    /// The audits cost as much as there is of everything, so large set-ups turn them off.
+    pub(crate) audits: bool,
+    pub(crate) effects: Vec<Effect>,
+    pub(crate) ledger: Ledger,
+    core: Core,
+    published: Books,
+    now: Time,
+    names: SlotMap<NodeKey, (String, String)>,
+    records: BTreeMap<AppId, Arc<AppRecord>>,
+}
+
+pub(crate) fn gb(memory: i64) -> Resource {
+    Resource::new(memory * 1024, 1)
+}
+
+pub(crate) fn settings() -> Settings {
+    Settings {
+        allocation_expiry: Duration::from_millis(EXPIRY_MS as u64),
+        settling_time: Duration::from_secs(10),
+        finished_apps_kept: 5,
+        master_blacklist_threshold: None,
+    }
+}
+
+/// A leaf that only its maximum limits.
+pub(crate) fn open_queue(name: &str, capacity: f32) -> QueuePolicy {
+    let mut queue = QueuePolicy::new(name, capacity);
+    (queue.user_limit_factor, queue.maximum_am_share) = (None, 1.0);
+    (queue.maximum_apps, queue.maximum_apps_per_user) = (usize::MAX, usize::MAX);
+    queue
+}
+
+pub(crate) fn policy(queues: Vec<QueuePolicy>) -> SchedulerPolicy {
+    let mut policy = SchedulerPolicy::default();
+    policy.root.children = queues;
+    policy
+}
+
+/// A relaxed row of priority 1. `place` is `*`, a host or a rack.
+pub(crate) fn row(place: &str, count: u32, size: Resource) -> Row {
+    let place = if place == "*" { Place::Any } else { Place::Named(place.into()) };
+    Row { spec: Spec { size, priority: 1, ..Spec::default() }, place, count, relax: true }
+}
+
+pub(crate) fn strict(row: Row) -> Row {
+    Row { relax: false, ..row }
+}
+
+/// Rows that accept only this host, which is in `/r`.
+pub(crate) fn only_on(host: &str, count: u32, size: Resource) -> Vec<Row> {
+    vec![row(host, count, size), strict(row("/r", count, size)), strict(row("*", count, size))]
+}
+
+/// Gives an app an AM, which runs where the rows say.
+pub(crate) fn managed(app: &mut Submission, rows: Vec<Row>) {
+    app.master_rows = rows;
+    app.master_rows.iter_mut().for_each(|row| row.spec.master = true);
+}
+
+impl Rig {
+    pub(crate) fn new(policy: &SchedulerPolicy, settings: Settings) -> Rig {
+        let now = Time(1_700_000_000_000);
+        let core = Core::new(settings, policy, now);
+        let (effects, ledger, published, names, records) = Default::default();
+        Rig { budget: u64::MAX, audits: true, effects, ledger, core, published, now, names, records }
+    }
+
+    /// Nodes `h0`, `h1` and so on in `/r`, with these sizes in GB.
+    pub(crate) fn cluster(policy: &SchedulerPolicy, sizes: &[i64]) -> (Rig, Vec<NodeKey>) {
+        let mut rig = Rig::new(policy, settings());
+        let nodes = sizes.iter().enumerate().map(|(n, &size)| rig.add_node(&format!("h{n}"), "/r", gb(size))).collect();
+        (rig, nodes)
+    }
+
+    /// A cluster with the one open queue `a`.
+    pub(crate) fn open(sizes: &[i64]) -> (Rig, Vec<NodeKey>) {
+        Rig::cluster(&policy(vec![open_queue("a", 1.0)]), sizes)
+    }
+
+    /// Holds back the decisions until all of `events` have happened.
+    pub(crate) fn together<T>(&mut self, events: impl FnOnce(&mut Rig) -> T) -> T {
+        let budget = std::mem::take(&mut self.budget);
+        let result = events(self);
+        self.budget = budget;
+        self.settle();
+        result
+    }
+
+    pub(crate) fn wait(&mut self, millis: i64) {
+        self.now.0 += millis;
+        self.core.advance_to(self.now);
+        self.settle();
+    }
+
+    pub(crate) fn add_node(&mut self, host: &str, rack: &str, total: Resource) -> NodeKey {
+        let node = self.names.insert((host.to_owned(), rack.to_owned()));
+        self.size_node(node, total);
+        node
+    }
+
+    /// Also brings back a node that was lost.
+    pub(crate) fn size_node(&mut self, node: NodeKey, total: Resource) {
+        let (host, rack) = &self.names[node];
+        self.send(Event::NodeUsable { node, host: host.as_str().into(), rack: rack.as_str().into(), total });
+    }
+
+    pub(crate) fn lose_node(&mut self, node: NodeKey) {
+        self.core.handle(Event::NodeUnusable { node });
+        self.take_effects();
+        self.ledger.untold.retain(|_, grant| grant.node != node);
+        self.settle();
+    }
+
+    pub(crate) fn report(&mut self, node: NodeKey, news: NodeNews) {
+        for id in news.told_to_kill.iter().chain(news.exited.iter().map(|exit| &exit.container)) {
+            self.ledger.untold.retain(|other, grant| (other, grant.node) != (id, node));
+        }
+        self.send(Event::NodeNews { node, news });
+    }
+
+    pub(crate) fn launch(&mut self, grant: &Grant) {
+        self.report(grant.node, NodeNews { launched: vec![grant.id], ..NodeNews::default() });
+    }
+
+    pub(crate) fn exit(&mut self, grant: &Grant, status: i32) {
+        let exit = Exit { container: grant.id, status: ExitStatus(status), diagnostics: "why".to_owned() };
+        self.report(grant.node, NodeNews { exited: vec![exit], ..NodeNews::default() });
+    }
+
+    pub(crate) fn confirm_size(&mut self, grant: &Grant, size: Resource) {
+        self.report(grant.node, NodeNews { grown: vec![(grant.id, size)], ..NodeNews::default() });
+    }
+
+    pub(crate) fn tell_kills(&mut self) {
+        for grant in self.ledger.untold.values().cloned().collect::<Vec<_>>() {
+            self.report(grant.node, NodeNews { told_to_kill: vec![grant.id], ..NodeNews::default() });
+        }
+    }
+
+    /// The app is unmanaged unless `change` makes it [`managed`].
+    pub(crate) fn submit(&mut self, user: &str, queue: &str, change: impl FnOnce(&mut Submission)) -> AppId {
+        let id = AppId { cluster: 1, number: self.records.len() as i32 + 1 };
+        let mut submission = Submission {
+            id,
+            user: user.into(),
+            name: String::new(),
+            kind: String::new(),
+            tags: Vec::new(),
+            queue: queue.to_owned(),
+            priority: 0,
+            master_rows: Vec::new(),
+            max_attempts: 2,
+            failure_window: None,
+            keep_containers: false,
+        };
+        change(&mut submission);
+        self.send(Event::Submitted(Arc::new(submission)));
+        id
+    }
+
+    /// Submits an unmanaged app, and registers it.
+    pub(crate) fn start(&mut self, user: &str, queue: &str) -> AppId {
+        let app = self.submit(user, queue, |_| {});
+        self.register(app);
+        app
+    }
+
+    pub(crate) fn register(&mut self, app: AppId) {
+        let attempt = self.attempt(app);
+        self.core.handle(Event::MasterLaunched { attempt });
+        self.send(Event::MasterRegistered { attempt, endpoint: Endpoint::default() });
+    }
+
+    pub(crate) fn unregister(&mut self, app: AppId) {
+        let (attempt, (diagnostics, tracking_url)) = (self.attempt(app), Default::default());
+        self.send(Event::MasterUnregistered { attempt, status: FinalStatus::Succeeded, diagnostics, tracking_url });
+    }
+
+    pub(crate) fn kill(&mut self, app: AppId) {
+        self.send(Event::Killed { app, diagnostics: "killed".to_owned() });
+    }
+
+    pub(crate) fn break_attempt(&mut self, attempt: AttemptId) {
+        self.send(Event::AttemptBroke { attempt, diagnostics: "silence".to_owned() });
+    }
+
+    /// A call from an AM that has heard of all its containers, unless `write` says otherwise.
+    pub(crate) fn call(&mut self, app: AppId, write: impl FnOnce(&mut MasterNews)) {
+        let attempt = self.attempt(app);
+        let newest = self.ledger.granted.range(attempt.container(0)..attempt.container(i64::MAX)).next_back();
+        let mut news = MasterNews { collected: newest.map_or(0, |id| id.number), ..MasterNews::default() };
+        write(&mut news);
+        self.send(Event::MasterNews { attempt, news });
+    }
+
+    pub(crate) fn ask(&mut self, app: AppId, rows: Vec<Row>) {
+        self.call(app, |news| news.rows = rows);
+    }
+
+    pub(crate) fn resize(&mut self, app: AppId, container: ContainerId, size: Resource) {
+        self.call(app, |news| news.resized = vec![(container, size)]);
+    }
+
+    pub(crate) fn record(&self, app: AppId) -> &AppRecord {
+        &self.records[&app]
+    }
+
+    pub(crate) fn attempt(&self, app: AppId) -> AttemptId {
+        self.record(app).attempt().map_or(app.attempt(1), |attempt| attempt.id)
+    }
+
+    pub(crate) fn master(&self, app: AppId) -> Option<Grant> {
+        self.record(app).attempt()?.master.clone()
+    }
+
+    /// The app's live containers other than its AM, oldest first.
+    pub(crate) fn tasks(&self, app: AppId) -> Vec<Grant> {
+        self.ledger.live.values().filter(|grant| grant.id.app() == app && !grant.spec.master).cloned().collect()
+    }
+
+    pub(crate) fn share(&self, queue: &str) -> &QueueShare {
+        self.published.queue(self.published.find_queue(queue).unwrap()).share()
+    }
+
+    pub(crate) fn headroom(&self, app: AppId) -> Resource {
+        self.published.headroom(self.record(app).key.unwrap())
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        self.published.app_count() == 0 && self.core.next_deadline().is_none()
+    }
+
+    pub(crate) fn cost(&mut self, steps: impl FnOnce(&mut Rig)) -> u64 {
+        let before = self.core.scheduler().work();
+        steps(self);
+        self.core.scheduler().work() - before
+    }
+
+    fn send(&mut self, event: Event) {
+        self.core.handle(event);
+        self.take_effects();
+        self.settle();
+    }
+
+    fn settle(&mut self) {
+        if self.budget == 0 {
+            return;
+        }
+        for passes in 0.. {
+            assert!(passes < 100_000, "the passes never settle");
+            let before = checks::usage(self.core.scheduler().books());
+            let progress = self.core.decide(self.budget.min(1_000_000));
+            self.take_effects();
+            checks::maxima_held(self.core.scheduler().books(), &before);
+            if progress == Progress::Settled {
+                break;
+            }
+        }
+        self.core.publish(&mut self.published);
+        if self.audits {
+            let scheduler = self.core.scheduler();
+            self.core.audit();
+            scheduler.audit_settled();
+            assert!(self.core.next_deadline().is_none_or(|due| due > self.now), "a deadline has been missed");
+            self.ledger.agrees_with(scheduler.books());
+            let apps = self.records.values().filter_map(|record| record.key);
+            checks::same_books(scheduler.books(), &self.published, apps, self.names.keys(), self.now);
+        }
+    }
+
+    fn take_effects(&mut self) {
+        for effect in self.core.drain_effects().collect::<Vec<_>>() {
+            if let Effect::App(record) = &effect {
+                self.records.insert(record.id(), record.clone());
+            }
+            self.ledger.enter(&effect, self.audits.then(|| self.core.scheduler().books()));
+            self.effects.push(effect);
+        }
+    }
+}
