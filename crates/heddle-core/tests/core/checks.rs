@@ -37,12 +37,12 @@ impl Ledger {
                 assert!(self.granted.contains(&id) && self.completed.insert(id), "{id} completes twice");
                 self.live.remove(&id);
             }
-            Effect::Kill { node, container } | Effect::Forget { node, container } => {
-                if self.live.get(container).is_some_and(|grant| grant.node == *node) {
-                    let grant = self.live.remove(container).unwrap();
-                    if matches!(effect, Effect::Kill { .. }) {
-                        self.untold.insert(*container, grant);
-                    }
+            Effect::Kill { node, container } | Effect::Forget { node, container }
+                if self.live.get(container).is_some_and(|grant| grant.node == *node) =>
+            {
+                let grant = self.live.remove(container).unwrap();
+                if matches!(effect, Effect::Kill { .. }) {
+                    self.untold.insert(*container, grant);
                 }
             }
             _ => {}
