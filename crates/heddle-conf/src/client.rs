@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::address::{Address, RM_CLIENT, RM_SCHEDULER};
+use crate::address::{Address, RM_CLIENT, RM_SCHEDULER, RM_WEB};
 use crate::problem::{ConfError, Loaded};
 use crate::reader::{Reader, SITE_FILES};
 use crate::unsupported;
@@ -13,14 +13,19 @@ pub struct ClientSettings {
     pub client: Address,
     /// Where AMs ask for containers.
     pub scheduler: Address,
+    /// Where the REST routes are.
+    pub web: Address,
 }
 
 impl ClientSettings {
     pub fn load(folder: &Path) -> Result<Loaded<ClientSettings>, ConfError> {
         let mut reader = Reader::open(folder, SITE_FILES)?;
         unsupported::check_client(&mut reader);
-        let settings =
-            ClientSettings { client: reader.dial_address(RM_CLIENT), scheduler: reader.dial_address(RM_SCHEDULER) };
+        let settings = ClientSettings {
+            client: reader.dial_address(RM_CLIENT),
+            scheduler: reader.dial_address(RM_SCHEDULER),
+            web: reader.dial_address(RM_WEB),
+        };
         reader.finish(settings)
     }
 }

@@ -31,6 +31,8 @@ pub struct RmSettings {
     pub admin: Address,
     /// The address that goes in tracking URLs. It is never a wildcard.
     pub web: Address,
+    /// The web address to bind.
+    pub web_listen: Address,
     pub heartbeat_interval: Duration,
     /// How long a node may be silent before it is lost.
     pub nm_expiry: Duration,
@@ -118,6 +120,7 @@ impl RmSettings {
             tracker: reader.listen_address(RM_TRACKER),
             admin: reader.listen_address(RM_ADMIN),
             web: reader.public_address(RM_WEB),
+            web_listen: reader.listen_address(RM_WEB),
             heartbeat_interval,
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),

@@ -1,5 +1,7 @@
 //! Access control lists.
 
+use std::fmt;
+
 /// Who may do something.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Acl {
@@ -22,6 +24,16 @@ impl Acl {
 
     pub fn allows(&self, user: &str, groups: &[String]) -> bool {
         self.everyone || self.users.iter().any(|own| own == user) || self.groups.iter().any(|own| groups.contains(own))
+    }
+}
+
+/// The text that [`Acl::parse`] takes, which is how REST shows a list.
+impl fmt::Display for Acl {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.everyone {
+            true => f.write_str("*"),
+            false => write!(f, "{} {}", self.users.join(","), self.groups.join(",")),
+        }
     }
 }
 

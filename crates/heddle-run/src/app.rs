@@ -10,8 +10,8 @@ use heddle_wire::{BadMessage, ToModel, protocol};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::Cluster;
 use crate::error::Error;
+use crate::{Args, Cluster};
 
 pub(crate) struct App {
     client: Client,
@@ -40,14 +40,15 @@ impl App {
         })
     }
 
-    pub(crate) async fn submit(&mut self, name: &str, queue: &str) -> Result<(), Error> {
+    pub(crate) async fn submit(&mut self, name: &str, args: &Args) -> Result<AppId, Error> {
         let reply: Result<proto::NewAppReply, CallError> =
             self.client.call("getNewApplication", &proto::Empty {}).await;
         let id = reply.map_err(|error| explain(&self.client, error))?.app.to_model()?;
         let submission = proto::Submission {
             app: Some(id.into()),
             name: Some(name.to_owned()),
-            queue: Some(queue.to_owned()),
+            queue: Some(args.queue.clone()),
+            tags: args.tags.clone(),
             app_type: Some("HEDDLE".to_owned()),
             unmanaged: Some(true),
             max_attempts: Some(1),
@@ -59,7 +60,12 @@ impl App {
         self.live = Some(id);
         let request = proto::SubmitRequest { submission: Some(submission) };
         persist::<proto::Empty>(&mut self.client, "submitApplication", &request).await?;
-        Ok(())
+        Ok(id)
+    }
+
+    pub(crate) async fn running_nodes(&mut self) -> Result<Vec<proto::NodeReport>, Error> {
+        let request = proto::NodesRequest { states: vec![proto::NodeState::Running.into()] };
+        Ok(persist::<proto::NodesReply>(&mut self.client, "getClusterNodes", &request).await?.reports)
     }
 
     /// Fails if the app is over.
@@ -83,6 +89,7 @@ impl App {
             host: Some(whoami::hostname().unwrap_or_default()),
             port: Some(-1),
             tracking_url: Some(String::new()),
+            ..Default::default()
         };
         // Tried only once, so that a wrong address is reported at once.
         let reply: Result<proto::RegisterMasterReply, CallError> =

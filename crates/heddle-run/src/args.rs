@@ -1,12 +1,14 @@
 //! The command line.
 
-use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::{env, slice};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::value_parser;
-use heddle_model::Resource;
+use heddle_model::{AppDelays, BadDelay, Resource};
+
+use crate::places::ANYWHERE;
 
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
@@ -30,6 +32,23 @@ pub struct Args {
     /// The application's name [default: the command's]
     #[arg(long)]
     pub name: Option<String>,
+
+    /// A host, or a /rack, to run on if it has room soon. Repeat it, or list several with commas
+    #[arg(long = "prefer", value_name = "HOST|/RACK", value_delimiter = ',', value_parser = parse_place)]
+    pub preferred: Vec<String>,
+
+    /// Like --prefer, but the tasks run nowhere else, however long they must wait
+    #[arg(long = "require", value_name = "HOST|/RACK", value_delimiter = ',', value_parser = parse_place)]
+    #[arg(conflicts_with = "preferred")]
+    pub required: Vec<String>,
+
+    /// Run on the nodes that have this label [default: the queue's]
+    #[arg(long)]
+    pub label: Option<String>,
+
+    /// An application tag. With heddle.delay=2s/10s, --prefer settles for the same rack after 2 s, and anywhere after 10 s
+    #[arg(short, long = "tag", value_name = "TAG", value_delimiter = ',', value_parser = parse_tag)]
+    pub tags: Vec<String>,
 
     /// A file or folder to put in each task's work directory. Every node must be able to read it at the same path
     #[arg(short, long = "file", value_name = "PATH[#NAME]")]
@@ -64,6 +83,20 @@ fn parse_memory(text: &str) -> Result<i64, &'static str> {
         mib @ 1..=Resource::MAX_AMOUNT => Ok(mib),
         _ => Err("no node has that much"),
     }
+}
+
+fn parse_place(text: &str) -> Result<String, &'static str> {
+    match text.trim().trim_end_matches('/') {
+        "" | ANYWHERE => Err("name a host, or a rack such as /rack1"),
+        place if place.matches(':').count() == 1 && !place.starts_with('/') => Err("name the host without a port"),
+        place => Ok(place.to_owned()),
+    }
+}
+
+/// Hadoop's RM would take a malformed delay for an ordinary tag.
+fn parse_tag(text: &str) -> Result<String, BadDelay> {
+    let tag = text.trim().to_lowercase();
+    AppDelays::from_tags(slice::from_ref(&tag)).map(|_| tag)
 }
 
 /// Gives `NAME=VALUE`.
@@ -114,6 +147,17 @@ pub(crate) mod tests {
         }
         assert!(parse(&["-n", "4"]).is_err());
         assert!(parse(&["-n", "0", "true"]).is_err());
+    }
+
+    #[test]
+    fn places_and_tags_are_checked() {
+        let args = parse(&["--prefer", "a, /r1/", "--prefer", "b", "-t", "ETL,heddle.delay=1s/never", "true"]).unwrap();
+        assert_eq!(args.preferred, ["a", "/r1", "b"]);
+        assert_eq!(args.tags, ["etl", "heddle.delay=1s/never"]);
+        for bad in ["--require=*", "--require=a,", "--prefer=a:8041", "--tag=heddle.delay=5"] {
+            assert!(parse(&[bad, "true"]).is_err(), "{bad}");
+        }
+        assert!(parse(&["--prefer=a", "--require=b", "true"]).is_err());
     }
 
     #[test]

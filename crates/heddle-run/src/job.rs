@@ -6,19 +6,21 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{ContainerId, FinalStatus, NodeId, Resource};
+use heddle_model::{AppId, ContainerId, FinalStatus, NodeId, Resource};
 use heddle_wire::{BadMessage, ToModel, proto};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 
-use crate::Args;
 use crate::app::App;
-use crate::error::{Error, first_line};
+use crate::error::Error;
 use crate::launch::Launch;
 use crate::output::Output;
+use crate::places::{ANYWHERE, Places};
+use crate::reasons::Reasons;
 use crate::roster::{Roster, Try, Verdict};
 use crate::task::{Runner, Task};
+use crate::{Args, Cluster};
 
 pub(crate) struct Job<'a> {
     args: &'a Args,
@@ -30,39 +32,40 @@ pub(crate) struct Job<'a> {
     live: HashMap<ContainerId, oneshot::Sender<proto::ContainerStatus>>,
     tasks: JoinSet<(ContainerId, Try, Verdict)>,
     releases: Vec<proto::ContainerId>,
-    /// When to next find out why nothing runs, and what was said last time.
-    explain_at: Instant,
-    explained: String,
+    places: Places,
+    reasons: Reasons,
 }
 
 /// The pause between calls to the RM doubles while nothing happens.
 const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
-/// A wait shorter than this needs no explanation.
-const QUIET_WAIT: Duration = Duration::from_secs(3);
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(args: &'a Args, output: Output) -> Result<Job<'a>, Error> {
+    pub(crate) fn new(args: &'a Args, cluster: &Cluster, output: Output) -> Result<Job<'a>, Error> {
         Ok(Job {
             args,
             runner: Arc::new(Runner::new(Launch::new(args)?, output.clone())),
+            places: Places::new(args),
+            reasons: Reasons::new(cluster.web_address.clone(), output.clone()),
             output,
             roster: Roster::new(args.tasks),
             node_tokens: HashMap::new(),
             live: HashMap::new(),
             tasks: JoinSet::new(),
             releases: Vec::new(),
-            explain_at: Instant::now() + QUIET_WAIT,
-            explained: String::new(),
         })
     }
 
     pub(crate) async fn run(&mut self, app: &mut App) -> Result<(), Error> {
         let program = self.args.command.first().map(|program| program.to_string_lossy()).unwrap_or_default();
-        app.submit(self.args.name.as_deref().unwrap_or(&program), &self.args.queue).await?;
-        let token = self.wait_for_token(app).await?;
+        let id = app.submit(self.args.name.as_deref().unwrap_or(&program), self.args).await?;
+        let token = self.wait_for_token(app, id).await?;
         app.register(token).await?;
-        self.run_tasks(app).await?;
+        self.locate(app).await?;
+        if !self.places.absent().is_empty() {
+            self.output.note_if_room(format!("no node is running on {}", self.places.absent().join(", ")));
+        }
+        self.run_tasks(app, id).await?;
 
         let Some(exit_code) = self.roster.first_failure() else {
             return app.finish(FinalStatus::Succeeded, String::new()).await;
@@ -79,34 +82,36 @@ impl<'a> Job<'a> {
         self.tasks.join_all().await;
     }
 
-    async fn wait_for_token(&mut self, app: &mut App) -> Result<proto::Token, Error> {
+    async fn wait_for_token(&mut self, app: &mut App, id: AppId) -> Result<proto::Token, Error> {
         let mut pause = SHORTEST_PAUSE;
         loop {
-            let mut report = app.report().await?;
-            if let Some(token) = report.master_token.take() {
+            if let Some(token) = app.report().await?.master_token {
                 return Ok(token);
             }
-            if Instant::now() >= self.explain_at {
-                self.explain_wait(&report, "the application to be accepted");
-            }
+            self.reasons.on_wait(app, id, false, "the application to be accepted").await?;
             sleep(pause).await;
             pause = LONGEST_PAUSE.min(pause * 2);
         }
     }
 
-    async fn run_tasks(&mut self, app: &mut App) -> Result<(), Error> {
-        let mut pause = SHORTEST_PAUSE;
+    async fn run_tasks(&mut self, app: &mut App, id: AppId) -> Result<(), Error> {
+        let room = format!("room for {} in queue {}", self.size(), self.args.queue);
+        let (mut pause, mut node_count) = (SHORTEST_PAUSE, None);
         while !self.roster.is_done() {
             let reply = app.allocate(self.next_request()).await?;
-            let (eventful, no_nodes) = (reply.granted.len() + reply.completed.len() > 0, reply.node_count == Some(0));
+            let eventful = reply.granted.len() + reply.completed.len() > 0;
+            let nodes_changed = mem::replace(&mut node_count, reply.node_count) != node_count;
             self.on_reply(reply)?;
             self.output.show(self.roster.progress());
+            if nodes_changed {
+                self.locate(app).await?;
+            }
 
-            if self.roster.progress().running > 0 {
-                self.explain_at = Instant::now() + QUIET_WAIT;
-            } else if Instant::now() >= self.explain_at {
-                let room = format!("room for {} in queue {}", self.size(), self.args.queue);
-                self.explain_wait(&app.report().await?, if no_nodes { "a node to join the cluster" } else { &room });
+            if eventful || self.roster.waiting() == 0 {
+                self.reasons.on_progress();
+            } else {
+                let awaited = if node_count == Some(0) { "a node to join the cluster" } else { &room };
+                self.reasons.on_wait(app, id, self.roster.progress().running > 0, awaited).await?;
             }
 
             pause = if eventful { SHORTEST_PAUSE } else { LONGEST_PAUSE.min(pause * 2) };
@@ -127,18 +132,28 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Looks up the racks of the wanted hosts, unless they are all known.
+    async fn locate(&mut self, app: &mut App) -> Result<(), Error> {
+        if !self.places.absent().is_empty() && self.places.locate(&app.running_nodes().await?) {
+            self.roster.restate_ask();
+        }
+        Ok(())
+    }
+
     fn next_request(&mut self) -> proto::AllocateRequest {
-        let ask = self.roster.take_ask().map(|count| proto::Ask {
+        let rows = self.roster.take_ask().map(|count| self.places.take_rows(count)).unwrap_or_default();
+        let asks = rows.into_iter().map(|row| proto::Ask {
             priority: Some(0.into()),
-            place: Some("*".to_owned()),
+            label: self.args.label.clone().filter(|_| row.place == ANYWHERE),
+            place: Some(row.place),
             size: Some(self.size().into()),
-            count: Some(count.cast_signed()),
+            count: Some(row.count.cast_signed()),
+            relax_locality: Some(row.relax),
             execution: Some(proto::ExecutionWish::default()),
             request_id: Some(0),
-            ..Default::default()
         });
         proto::AllocateRequest {
-            asks: ask.into_iter().collect(),
+            asks: asks.collect(),
             releases: mem::take(&mut self.releases),
             progress: Some(self.roster.progress().done() as f32 / self.args.tasks as f32),
             ..Default::default()
@@ -181,18 +196,6 @@ impl<'a> Job<'a> {
         let runner = self.runner.clone();
         self.tasks.spawn(async move { (container, this_try, runner.run(task, ended).await) });
         Ok(())
-    }
-
-    fn explain_wait(&mut self, report: &proto::AppReport, awaited: &str) {
-        self.explain_at = Instant::now() + QUIET_WAIT;
-        let explanation = match report.diagnostics().trim() {
-            "" | "N/A" => format!("waiting for {awaited}"),
-            diagnostics => format!("waiting for {awaited}: {}", first_line(diagnostics)),
-        };
-        if explanation != self.explained {
-            self.output.note_if_room(explanation.clone());
-            self.explained = explanation;
-        }
     }
 
     fn size(&self) -> Resource {

@@ -3,11 +3,14 @@
 mod app;
 mod args;
 mod error;
+mod explanation;
 mod files;
 mod job;
 mod launch;
 mod logs;
 mod output;
+mod places;
+mod reasons;
 mod roster;
 mod task;
 
@@ -16,6 +19,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 pub use args::Args;
+pub use explanation::{ExplainError, Explanation, Wait, WaitingAsk};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
@@ -31,6 +35,8 @@ pub struct Cluster {
     pub client_address: String,
     /// `yarn.resourcemanager.scheduler.address`.
     pub scheduler_address: String,
+    /// `yarn.resourcemanager.webapp.address`.
+    pub web_address: String,
 }
 
 /// How long each step of winding down may take once the run has been cut short.
@@ -74,7 +80,7 @@ async fn supervise(
     output: &Output,
     interruption: impl Future<Output = Error>,
 ) -> Result<(), Error> {
-    let mut job = Job::new(args, output.clone())?;
+    let mut job = Job::new(args, cluster, output.clone())?;
     let mut app = App::new(cluster)?;
     let outcome = tokio::select! {
         biased;

@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
 
+use crate::error::root_cause;
 use crate::output::{Lines, Stream};
 
 pub(crate) struct LogClient {
@@ -182,10 +183,6 @@ async fn read_preface(body: &mut Incoming) -> Result<(u64, Bytes), LogError> {
         }
         read.extend_from_slice(&next_chunk(body).await?.ok_or(LogError::Format)?);
     }
-}
-
-fn root_cause(error: &dyn std::error::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), root_cause)
 }
 
 #[cfg(test)]

@@ -68,6 +68,10 @@ impl Roster {
         mem::take(&mut self.ask_is_stale).then(|| self.waiting())
     }
 
+    pub(crate) fn restate_ask(&mut self) {
+        self.ask_is_stale = true;
+    }
+
     /// Says what to run in a new container. With `None`, it is one too many.
     pub(crate) fn on_grant(&mut self) -> Option<Try> {
         let next = self.retries.pop_front().or_else(|| {
@@ -101,7 +105,7 @@ impl Roster {
         }
     }
 
-    fn waiting(&self) -> u32 {
+    pub(crate) fn waiting(&self) -> u32 {
         self.total - self.progress.done() - self.progress.running
     }
 }
