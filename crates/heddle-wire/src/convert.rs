@@ -1,6 +1,6 @@
 //! Between messages and the model. Going out is `From`; coming in is [`ToModel`], which can fail.
 
-use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState, Resource};
+use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState};
 
 use crate::proto;
 
@@ -19,6 +19,8 @@ pub enum BadMessage {
     Missing(&'static str),
     #[error("the {what} is out of range: {value}")]
     OutOfRange { what: &'static str, value: i64 },
+    #[error("{0:?} is not a unit")]
+    Unit(String),
 }
 
 /// The longest name that DNS allows.
@@ -79,20 +81,6 @@ impl ToModel for proto::NodeId {
     }
 }
 
-/// An absent amount is zero, as in Hadoop.
-impl ToModel for proto::Resource {
-    type Model = Resource;
-    const NAME: &'static str = "resource";
-
-    fn to_model(&self) -> Result<Resource, BadMessage> {
-        let amount = |what: &'static str, value: i64| match value {
-            0..=Resource::MAX_AMOUNT => Ok(value),
-            _ => Err(BadMessage::OutOfRange { what, value }),
-        };
-        Ok(Resource::new(amount("memory", self.memory_mib())?, amount("number of vcores", self.vcores().into())?))
-    }
-}
-
 impl From<AppId> for proto::AppId {
     fn from(id: AppId) -> proto::AppId {
         proto::AppId { number: Some(id.number), cluster: Some(id.cluster) }
@@ -117,17 +105,29 @@ impl From<&NodeId> for proto::NodeId {
     }
 }
 
-/// A total of vcores that outgrows the field is capped.
-impl From<Resource> for proto::Resource {
-    fn from(resource: Resource) -> proto::Resource {
-        let vcores = resource.vcores().clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-        proto::Resource { memory_mib: Some(resource.memory()), vcores: Some(vcores) }
-    }
-}
-
 impl From<i32> for proto::Priority {
     fn from(value: i32) -> proto::Priority {
         proto::Priority { value: Some(value) }
+    }
+}
+
+impl proto::AttributeKey {
+    /// From `prefix/name`.
+    pub fn new(full_name: &str) -> proto::AttributeKey {
+        let (prefix, name) =
+            full_name.rsplit_once('/').map_or((None, full_name), |(prefix, name)| (Some(prefix), name));
+        proto::AttributeKey { prefix: prefix.map(str::to_owned), name: name.to_owned() }
+    }
+
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.prefix(), self.name)
+    }
+}
+
+impl proto::Attribute {
+    pub fn new(full_name: &str, value: &str) -> proto::Attribute {
+        let kind = Some(proto::AttributeKind::String.into());
+        proto::Attribute { key: proto::AttributeKey::new(full_name), kind, value: Some(value.to_owned()) }
     }
 }
 

@@ -1,5 +1,6 @@
 //! YARN on the wire: its messages, Hadoop's RPC with SASL, and tokens. Nothing here knows about scheduling.
 
+mod amounts;
 mod convert;
 mod credentials;
 pub mod rpc;
@@ -13,6 +14,8 @@ pub use credentials::{BadCredentials, Credentials};
 /// Absent fields are `None`, and only the accessors of the same names apply defaults. Fields that are not declared are
 /// dropped on decoding, so keep the original bytes of anything signed.
 pub mod proto {
+    pub use crate::amounts::Resource;
+
     include!(concat!(env!("OUT_DIR"), "/heddle.rs"));
 }
 

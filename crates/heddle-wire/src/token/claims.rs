@@ -51,6 +51,17 @@ pub struct ContainerToken {
     /// How many times the container has been resized.
     pub version: i32,
     pub request_id: i64,
+    pub extras: ContainerExtras,
+}
+
+/// What most containers have none of.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ContainerExtras {
+    /// The amounts beyond memory and vcores. They go by name, since each daemon numbers the types in its own way.
+    pub custom: Vec<proto::CustomAmount>,
+    /// Of the node.
+    pub label: Option<String>,
+    pub tags: Vec<String>,
 }
 
 impl Claims for MasterToken {
@@ -104,21 +115,24 @@ impl Claims for ContainerToken {
             container: Some(self.container.into()),
             node: Some(self.node.to_string()),
             user: Some(String::from(&*self.user)),
-            size: Some(self.size.into()),
+            size: Some(proto::Resource { custom: self.extras.custom.clone(), ..self.size.into() }),
             expires: Some(self.expires.0),
             key_id: Some(key_id),
             rm_id: Some(self.rm_id),
             priority: Some(self.priority.into()),
             created: Some(self.created.0),
+            label: self.extras.label.clone(),
             role: Some(role.into()),
             version: Some(self.version),
             request_id: Some(self.request_id),
+            tags: self.extras.tags.clone(),
         };
         identifier.encode_to_vec()
     }
 
     fn from_identifier(identifier: &[u8]) -> Result<(ContainerToken, i32), TokenError> {
         let read = proto::ContainerTokenIdentifier::decode(identifier)?;
+        let key_id = read.key_id();
         let (host, port) = read.node().rsplit_once(':').unwrap_or_default();
         let node = proto::NodeId { host: Some(host.to_owned()), port: port.parse().ok() };
         let claims = ContainerToken {
@@ -133,8 +147,13 @@ impl Claims for ContainerToken {
             is_master: read.role == Some(proto::ContainerRole::Master.into()),
             version: read.version(),
             request_id: read.request_id(),
+            extras: ContainerExtras {
+                custom: read.size.unwrap_or_default().custom,
+                label: read.label,
+                tags: read.tags,
+            },
         };
-        Ok((claims, read.key_id()))
+        Ok((claims, key_id))
     }
 
     /// Nobody connects with a container token, so no client looks.

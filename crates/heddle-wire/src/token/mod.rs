@@ -6,7 +6,7 @@
 mod claims;
 mod keys;
 
-pub use claims::{Claims, ContainerToken, MasterToken, NodeToken};
+pub use claims::{Claims, ContainerExtras, ContainerToken, MasterToken, NodeToken};
 pub use keys::{KeyRing, Password, SigningKey};
 
 use crate::BadMessage;

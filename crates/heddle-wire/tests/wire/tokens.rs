@@ -1,7 +1,9 @@
 //! Signing, verifying and rolling keys.
 
 use heddle_model::{NodeId, Resource, Time};
-use heddle_wire::token::{Claims, ContainerToken, KeyRing, MasterToken, NodeToken, SigningKey, TokenError};
+use heddle_wire::token::{
+    Claims, ContainerExtras, ContainerToken, KeyRing, MasterToken, NodeToken, SigningKey, TokenError,
+};
 use heddle_wire::{ToModel, proto};
 
 use crate::support::{ATTEMPT, key};
@@ -9,6 +11,7 @@ use crate::support::{ATTEMPT, key};
 const MASTER: MasterToken = MasterToken { attempt: ATTEMPT };
 
 pub(crate) fn container_token() -> ContainerToken {
+    let gpus = proto::CustomAmount { name: "gpu".to_owned(), amount: Some(2), units: None };
     ContainerToken {
         container: ATTEMPT.container(3),
         node: NodeId { host: "worker".into(), port: 8041 },
@@ -21,6 +24,7 @@ pub(crate) fn container_token() -> ContainerToken {
         is_master: true,
         version: 1,
         request_id: 0,
+        extras: ContainerExtras { custom: vec![gpus], label: Some("ssd".to_owned()), tags: vec!["web".to_owned()] },
     }
 }
 
@@ -65,7 +69,7 @@ fn any_change_to_a_token_is_noticed() {
 
 #[test]
 fn fields_that_heddle_does_not_read_are_still_signed() {
-    let identifier = [container_token().to_identifier(key().id()), b"\x82\x01\x03tag".to_vec()].concat();
+    let identifier = [container_token().to_identifier(key().id()), b"\x9a\x06\x03new".to_vec()].concat();
     let unsigned = proto::Token { identifier: identifier.into(), ..key().sign(&container_token()) };
     let signed = proto::Token { password: key().password(&unsigned.identifier).to_vec().into(), ..unsigned.clone() };
     assert_eq!(KeyRing::new(key()).verify(&signed), Ok(container_token()));
