@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, Resource, Time};
-use heddle_sched::{AppKey, Grant, Master, Name, Phase, Place, Row};
+use heddle_sched::{AppKey, Grant, Name, NewApp, Phase, Place, Row};
 use rustc_hash::FxHashMap;
 
 use crate::containers::{APP_ENDED, Growth};
@@ -16,7 +16,7 @@ const ATTEMPTS_KEPT: usize = 100;
 
 pub(crate) struct App {
     pub(crate) key: AppKey,
-    record: AppRecord,
+    pub(crate) record: AppRecord,
     failures: Failures,
     /// The blacklist of the AM's own ask, which its tasks do not inherit.
     avoided_hosts: Vec<Name>,
@@ -34,7 +34,7 @@ impl App {
         Arc::make_mut(self.record.attempts.last_mut().expect("an app that was accepted has an attempt"))
     }
 
-    fn announce(&self) -> Effect {
+    pub(crate) fn announce(&self) -> Effect {
         Effect::App(Arc::new(self.record.clone()))
     }
 }
@@ -42,10 +42,14 @@ impl App {
 impl Core {
     pub(crate) fn on_submitted(&mut self, submission: Arc<Submission>) {
         let id = submission.id;
-        let added = self.scheduler.add_app(id, &submission.user, &submission.queue, submission.priority);
+        let Submission { user, queue, priority, tags, delays, rejection, lifetime, .. } = &*submission.clone();
+        let new = NewApp { id, user, queue, priority: *priority, tags, delays };
+        let added = rejection.clone().map_or_else(|| self.scheduler.add_app(&new).map_err(|why| why.to_string()), Err);
         let mut record = AppRecord {
             key: added.as_ref().ok().copied(),
             queue: submission.queue.as_str().into(),
+            priority: priority.unwrap_or(0),
+            expires_at: None,
             submission,
             state: AppState::Accepted,
             final_status: FinalStatus::Undefined,
@@ -58,11 +62,14 @@ impl Core {
         };
         match added {
             Ok(key) => {
-                let books = self.scheduler.books();
-                record.queue = books.queue(books.app(key).expect("it was just added").queue).path.clone();
+                let queue = self.scheduler.queue_of(key);
+                (record.queue, record.priority) = (queue.path.clone(), self.scheduler.priority(key));
+                let lifetime =
+                    lifetime.or(queue.policy.default_lifetime).into_iter().chain(queue.policy.maximum_lifetime).min();
                 let (failures, avoided_hosts, growing) = Default::default();
                 let app = App { key, record, failures, avoided_hosts, expiry_check: None, growing };
                 assert!(self.apps.insert(id, app).is_none(), "{id} is submitted once");
+                self.set_expiry(id, lifetime.map(|lifetime| self.now + lifetime));
                 self.begin_attempt(id);
             }
             Err(refusal) => {
@@ -158,8 +165,11 @@ impl Core {
     fn begin_attempt(&mut self, id: AppId) {
         let app = self.apps.get_mut(&id).expect("the caller found it");
         let rows = app.record.submission.master_rows.clone();
-        let size = rows.iter().find(|row| row.place == Place::Any).map(|row| row.spec.size);
-        let attempt = self.scheduler.begin_attempt(app.key, size.map_or(Master::Unmanaged, Master::Managed));
+        let master = rows.iter().find(|row| row.place == Place::Any).map(|row| &row.spec);
+        let (size, label) =
+            (master.map(|spec| spec.size), master.map_or(&app.record.submission.label, |spec| &spec.label));
+        let attempt = self.scheduler.begin_attempt(app.key, size, label);
+        self.to_explain.insert(id);
         if let Some(threshold) = self.settings.master_blacklist_threshold {
             app.avoided_hosts = app.failures.hosts_to_avoid(threshold, self.scheduler.books().node_count());
             self.scheduler.change_blacklist(app.key, app.avoided_hosts.clone(), &[]);
@@ -197,6 +207,9 @@ impl Core {
         let App { key, mut record, expiry_check, .. } = self.apps.remove(&id).expect("the caller found it");
         if let Some(due) = expiry_check {
             self.timers.remove(&(due, Timer::UnusedContainers(id)));
+        }
+        if let Some(due) = record.expires_at {
+            self.timers.remove(&(due, Timer::Lifetime(id)));
         }
         record.key = None;
         record.resource_seconds = self.scheduler.books().app(key).expect("it is live").resource_seconds(self.now);

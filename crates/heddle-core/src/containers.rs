@@ -1,13 +1,14 @@
 //! The lifecycle of a container: asked for, granted, resized, and ended by its node, its AM or a deadline.
 
 use heddle_model::{AppId, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, Time};
-use heddle_sched::{Ended, Grant, NodeKey, Phase};
+use heddle_sched::{Ended, Grant, NodeKey, Notice, Phase};
 
 use crate::retry::Crash;
 use crate::{Completion, Core, Effect, Exit, MasterNews, Timer};
 
 // AMs match these words, which are Hadoop's.
 const RELEASED: &str = "Container released by application";
+const PREEMPTED: &str = "Container preempted by scheduler";
 const EXPIRED: &str = "Container expired since it was unused";
 pub(crate) const NODE_LOST: &str = "Container released on a *lost* node";
 pub(crate) const APP_ENDED: &str = "Container of a completed application";
@@ -100,11 +101,28 @@ impl Core {
     /// Has the container killed and its AM told. An AM's own container is returned instead.
     pub(crate) fn take_container(&mut self, container: ContainerId, why: &str) -> Option<(Ended, Exit)> {
         let ended = self.scheduler.kill_container(self.apps.get(&container.app())?.key, container)?;
+        self.after_kill(ended, Exit { container, status: ExitStatus::ABORTED, diagnostics: why.to_owned() })
+    }
+
+    pub(crate) fn on_notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Preempted(container, ended) => {
+                let exit = Exit { container, status: ExitStatus::PREEMPTED, diagnostics: PREEMPTED.to_owned() };
+                if let Some((ended, exit)) = self.after_kill(ended, exit) {
+                    self.on_master_exited(&ended, &exit);
+                }
+            }
+            Notice::Warned(app, containers) => self.effects.push(Effect::Warned { app, containers }),
+            Notice::Rejected(app, spec, count) => self.effects.push(Effect::Rejected { app, spec, count }),
+        }
+    }
+
+    fn after_kill(&mut self, ended: Ended, exit: Exit) -> Option<(Ended, Exit)> {
+        let container = exit.container;
         self.stop_awaiting_confirmation(container);
         if ended.phase != Phase::Granted {
             self.effects.push(Effect::Kill { node: ended.node, container });
         }
-        let exit = Exit { container, status: ExitStatus::ABORTED, diagnostics: why.to_owned() };
         if ended.spec.master {
             return Some((ended, exit));
         }

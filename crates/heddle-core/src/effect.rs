@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use heddle_model::{AppId, ContainerId};
-use heddle_sched::{Grant, NodeKey};
+use heddle_sched::{Grant, NodeKey, Spec, Wait};
 
 use crate::event::Exit;
 use crate::record::AppRecord;
@@ -20,6 +20,12 @@ pub enum Effect {
     Granted(Grant),
     /// Tell the AM.
     Completed(Completion),
+    /// Tell the AM in every reply, until the next of these: all its containers that are marked for preemption.
+    Warned { app: AppId, containers: Vec<ContainerId> },
+    /// Tell the AM that so many containers of an impatient ask could not be placed.
+    Rejected { app: AppId, spec: Arc<Spec>, count: u32 },
+    /// Why the app waits. It also comes unasked for an attempt that begins and does not get its AM at once.
+    Explained { app: AppId, waits: Arc<[Wait]> },
     /// Tell the node, and then report [`NodeNews::told_to_kill`](crate::NodeNews::told_to_kill).
     Kill { node: NodeKey, container: ContainerId },
     /// No AM will acknowledge this exit, so the node may forget it at once.

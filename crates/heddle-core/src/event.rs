@@ -2,19 +2,17 @@
 
 use std::sync::Arc;
 
-use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, Resource};
-use heddle_sched::{Name, NodeKey, Row};
+use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, Resource, SchedulerPolicy, Time};
+use heddle_sched::{Name, NodeFacts, NodeKey, Row};
 
 use crate::record::{Endpoint, Submission};
 
 #[derive(Debug)]
 pub enum Event {
-    /// The node has registered or recovered. For a node that is usable already, this is its new size.
+    /// The node has registered or recovered. For a node that is usable already, these are its new facts.
     NodeUsable {
         node: NodeKey,
-        host: Name,
-        rack: Name,
-        total: Resource,
+        facts: NodeFacts,
     },
     /// The node is unhealthy, lost or gone, and its containers with it.
     NodeUnusable {
@@ -30,6 +28,28 @@ pub enum Event {
         app: AppId,
         diagnostics: String,
     },
+    Moved {
+        app: AppId,
+        queue: String,
+    },
+    Prioritized {
+        app: AppId,
+        priority: i32,
+    },
+    /// The queue's maximum lifetime still applies.
+    LifetimeSet {
+        app: AppId,
+        expires: Time,
+    },
+    /// Asks for [`Effect::Explained`](crate::Effect::Explained).
+    Explain {
+        app: AppId,
+    },
+    Reconfigured(Arc<SchedulerPolicy>),
+    /// Each with whether it is exclusive.
+    LabelsAdded(Vec<(Name, bool)>),
+    /// No node may have them any more.
+    LabelsRemoved(Vec<Name>),
     /// The NodeManager has accepted the AM's container.
     MasterLaunched {
         attempt: AttemptId,

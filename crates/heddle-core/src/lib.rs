@@ -4,6 +4,7 @@
 //! [`Core::handle`], lets the scheduler decide with [`Core::decide`], and then carries out [`Core::drain_effects`] in
 //! order. The next turn is due when there is another event, or at [`Core::next_deadline`].
 
+mod amend;
 mod apps;
 mod containers;
 mod effect;
@@ -13,10 +14,11 @@ mod record;
 mod retry;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::{AppId, ContainerId, SchedulerPolicy, Time};
-use heddle_sched::{Books, Grant, Progress, Scheduler};
+use heddle_sched::{Books, Cause, Grant, Notice, Progress, Refusal, Scheduler};
 use rustc_hash::FxHashMap;
 
 pub use effect::{Completion, Effect};
@@ -34,6 +36,17 @@ pub struct Settings {
     pub master_blacklist_threshold: Option<f32>,
 }
 
+/// Why an event was turned down. Nothing has changed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refused {
+    #[error(transparent)]
+    ByScheduler(#[from] Refusal),
+    #[error("{0} has ended")]
+    Ended(AppId),
+    #[error("{app} may not live past the {} s that its queue allows", .most.as_secs())]
+    LifetimeTooLong { app: AppId, most: Duration },
+}
+
 pub struct Core {
     settings: Settings,
     scheduler: Scheduler,
@@ -45,18 +58,21 @@ pub struct Core {
     effects: Vec<Effect>,
     /// Kept between passes for its capacity.
     grants: Vec<Grant>,
+    /// Apps whose waits are to be explained once the pass has settled.
+    to_explain: BTreeSet<AppId>,
     now: Time,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Settled,
+    Lifetime(AppId),
     UnusedContainers(AppId),
     UnusedGrowth(ContainerId),
 }
 
 impl Core {
-    pub fn new(settings: Settings, policy: &SchedulerPolicy, now: Time) -> Core {
+    pub fn new(settings: Settings, policy: Arc<SchedulerPolicy>, now: Time) -> Core {
         let mut scheduler = Scheduler::new(policy);
         scheduler.advance_to(now);
         Core {
@@ -67,6 +83,7 @@ impl Core {
             finished: VecDeque::new(),
             effects: Vec::new(),
             grants: Vec::new(),
+            to_explain: BTreeSet::new(),
             now,
         }
     }
@@ -77,13 +94,20 @@ impl Core {
     }
 
     /// An event about something that has since ended is ignored, so a driver need not guard against races.
-    pub fn handle(&mut self, event: Event) {
+    pub fn handle(&mut self, event: Event) -> Result<(), Refused> {
         match event {
-            Event::NodeUsable { node, host, rack, total } => self.on_node_usable(node, host, rack, total),
+            Event::NodeUsable { node, facts } => self.scheduler.set_node(node, facts),
             Event::NodeUnusable { node } => self.on_node_unusable(node),
             Event::NodeNews { node, news } => self.on_node_news(node, news),
             Event::Submitted(submission) => self.on_submitted(submission),
             Event::Killed { app, diagnostics } => self.on_killed(app, diagnostics),
+            Event::Moved { app, queue } => self.on_moved(app, &queue)?,
+            Event::Prioritized { app, priority } => self.on_prioritized(app, priority)?,
+            Event::LifetimeSet { app, expires } => self.on_lifetime_set(app, expires)?,
+            Event::Explain { app } => _ = self.to_explain.insert(app),
+            Event::Reconfigured(policy) => self.scheduler.reconfigure(policy)?,
+            Event::LabelsAdded(labels) => self.scheduler.add_labels(&labels)?,
+            Event::LabelsRemoved(labels) => self.scheduler.remove_labels(&labels)?,
             Event::MasterLaunched { attempt } => self.on_master_launched(attempt),
             Event::MasterRegistered { attempt, endpoint } => self.on_master_registered(attempt, endpoint),
             Event::MasterNews { attempt, news } => self.on_master_news(attempt, news),
@@ -92,6 +116,7 @@ impl Core {
             }
             Event::AttemptBroke { attempt, diagnostics } => self.end_attempt(attempt, diagnostics, None),
         }
+        Ok(())
     }
 
     /// Fires the timers that are due, then grants what it can within `budget` units of the scheduler's work.
@@ -100,6 +125,10 @@ impl Core {
             self.timers.pop_first();
             match timer {
                 Timer::Settled => self.scheduler.cap_containers_by_largest_node(),
+                Timer::Lifetime(app) => self.on_killed(
+                    app,
+                    "Application is killed by ResourceManager as it has exceeded the lifetime period.".to_owned(),
+                ),
                 Timer::UnusedContainers(app) => self.expire_unused_containers(app),
                 Timer::UnusedGrowth(container) => self.undo_unused_growth(container),
             }
@@ -108,6 +137,11 @@ impl Core {
         let progress = self.scheduler.pass(budget, &mut grants);
         self.on_grants(&mut grants);
         self.grants = grants;
+        let mut notices = self.scheduler.take_notices();
+        // An AM's end may be its app's, so all else that concerns the app comes first.
+        notices.sort_by_key(|notice| matches!(notice, Notice::Preempted(_, ended) if ended.spec.master));
+        notices.into_iter().for_each(|notice| self.on_notice(notice));
+        self.explain_waits(progress);
         progress
     }
 
@@ -128,6 +162,18 @@ impl Core {
         &self.scheduler
     }
 
+    fn explain_waits(&mut self, progress: Progress) {
+        for id in std::mem::take(&mut self.to_explain) {
+            let Some(app) = self.apps.get(&id) else { continue };
+            let mut waits = self.scheduler.explain(app.key);
+            if progress == Progress::Unfinished {
+                // The pass may just not have got to these yet.
+                waits.retain(|wait| !matches!(wait.cause, Cause::NoRoom { .. }));
+            }
+            self.effects.push(Effect::Explained { app: id, waits: waits.into() });
+        }
+    }
+
     /// # Panics
     /// If a total is wrong, or anything is kept for an app that has ended.
     pub fn audit(&self) {
@@ -137,6 +183,7 @@ impl Core {
         for &(due, timer) in &self.timers {
             match timer {
                 Timer::Settled => {}
+                Timer::Lifetime(app) => assert_eq!(self.apps[&app].record.expires_at, Some(due)),
                 Timer::UnusedContainers(app) => assert_eq!(self.apps[&app].expiry_check, Some(due)),
                 Timer::UnusedGrowth(container) => {
                     assert_eq!(self.apps[&container.app()].growing[&container].due, Some(due))

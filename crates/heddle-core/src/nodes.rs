@@ -1,20 +1,11 @@
 //! What a node's coming, going and news mean for containers.
 
-use heddle_model::Resource;
-use heddle_sched::{Name, NodeKey};
+use heddle_sched::NodeKey;
 
 use crate::containers::NODE_LOST;
 use crate::{Core, NodeNews};
 
 impl Core {
-    pub(crate) fn on_node_usable(&mut self, node: NodeKey, host: Name, rack: Name, total: Resource) {
-        match self.scheduler.books().node(node) {
-            Some(book) if book.total == total => {}
-            Some(_) => self.scheduler.resize_node(node, total),
-            None => self.scheduler.add_node(node, host, rack, total),
-        }
-    }
-
     pub(crate) fn on_node_unusable(&mut self, node: NodeKey) {
         if self.scheduler.books().node(node).is_some() {
             for container in self.scheduler.containers_on(node) {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{AppId, AppState, AttemptId, AttemptState, FinalStatus, Resource, Time};
+use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, FinalStatus, Resource, Time};
 use heddle_sched::{AppKey, Grant, Name, Row};
 
 #[derive(Debug)]
@@ -13,8 +13,16 @@ pub struct Submission {
     pub name: String,
     pub kind: String,
     pub tags: Vec<String>,
+    /// As the placement rules chose it.
     pub queue: String,
-    pub priority: i32,
+    /// Set where those rules refused the app.
+    pub rejection: Option<String>,
+    /// For this and the lifetime, `None` takes the queue's default.
+    pub priority: Option<i32>,
+    pub lifetime: Option<Duration>,
+    pub delays: AppDelays,
+    /// For asks that name none.
+    pub label: Name,
     /// The ask for the AM's container, with one `*` row. Empty for an unmanaged AM.
     pub master_rows: Vec<Row>,
     pub max_attempts: u32,
@@ -31,6 +39,9 @@ pub struct AppRecord {
     pub key: Option<AppKey>,
     /// The full path, or the name as submitted if no queue took the app.
     pub queue: Arc<str>,
+    pub priority: i32,
+    /// When it is killed for its age.
+    pub expires_at: Option<Time>,
     pub state: AppState,
     pub final_status: FinalStatus,
     pub diagnostics: String,

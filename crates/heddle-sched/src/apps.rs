@@ -1,45 +1,33 @@
 //! Apps, their attempts, and the users who own them.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::sync::Arc;
 
-use heddle_model::{AppId, AttemptId, Resource};
+use heddle_model::{AppDelays, AppId, AttemptId, Resource, SchedulerKind};
 use rustc_hash::FxHashMap;
 
 use crate::asks::{AskId, Uncollected};
-use crate::books::{AppBook, UserBook, UserShare};
+use crate::books::{AppBook, QueueBook, Usage, UserBook, UserShare};
 use crate::containers::{Container, Serial};
-use crate::rank::Rank;
-use crate::{AppKey, AskKey, DEFAULT_PARTITION, Name, PartitionId, QueueKey, Scheduler, UserKey};
+use crate::{AppKey, AskKey, DEFAULT_PARTITION, Name, PartitionId, QueueKey, Refusal, Scheduler, UserKey};
 
-/// Why a queue turned an app away.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Refusal {
-    #[error("unknown queue: {0}")]
-    UnknownQueue(String),
-    #[error("non-leaf queue: {0}")]
-    ParentQueue(Arc<str>),
-    #[error("Queue {0} is STOPPED")]
-    Stopped(Arc<str>),
-    #[error("Queue {queue} already has {apps} applications")]
-    QueueFull { queue: Arc<str>, apps: usize },
-    #[error("Queue {queue} already has {apps} applications from user {user}")]
-    UserFull { queue: Arc<str>, apps: usize, user: Name },
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Master {
-    /// It runs in a container of this size.
-    Managed(Resource),
-    Unmanaged,
+pub struct NewApp<'a> {
+    pub id: AppId,
+    pub user: &'a Name,
+    /// It is made on demand if its parent allows.
+    pub queue: &'a str,
+    /// `None` takes the queue's default.
+    pub priority: Option<i32>,
+    pub tags: &'a [String],
+    pub delays: &'a AppDelays,
 }
 
 pub(crate) struct App {
     pub(crate) attempt: AttemptId,
     pub(crate) priority: i32,
-    pub(crate) has_attempt: bool,
-    /// Whether the AM limits have let the attempt in. Until then its asks are stored and not served.
-    pub(crate) admitted: bool,
+    pub(crate) tags: Vec<String>,
+    pub(crate) delays: AppDelays,
+    pub(crate) stage: Stage,
+    /// What the AM limits count it as.
     pub(crate) master_size: Resource,
     pub(crate) master_partition: PartitionId,
     pub(crate) asks: BTreeMap<AskId, AskKey>,
@@ -53,19 +41,44 @@ pub(crate) struct App {
     pub(crate) uncollected: VecDeque<Uncollected>,
 }
 
+/// How far the app's attempt has been let in. Until it is admitted, its asks are stored and not served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// There is no attempt.
+    Idle,
+    /// Too many other apps are running.
+    Deferred,
+    /// Its AM is over an AM limit.
+    Waiting,
+    Admitted,
+}
+
 /// Counts of one user's apps in one leaf.
 pub(crate) struct User {
-    name: Name,
+    pub(crate) name: Name,
     pub(crate) queue: QueueKey,
     pub(crate) apps: usize,
-    pub(crate) attempts: usize,
+    pub(crate) running: usize,
     pub(crate) admitted: usize,
     pub(crate) wanting: usize,
 }
 
+impl Stage {
+    /// Whether it counts toward the limits on parallel apps.
+    pub(crate) fn is_running(self) -> bool {
+        matches!(self, Stage::Waiting | Stage::Admitted)
+    }
+}
+
+impl App {
+    pub(crate) fn is_admitted(&self) -> bool {
+        self.stage == Stage::Admitted
+    }
+}
+
 impl User {
     pub(crate) fn only_waits(&self) -> bool {
-        self.attempts > 0 && self.admitted == 0
+        self.running > 0 && self.admitted == 0
     }
 
     pub(crate) fn is_active(&self) -> bool {
@@ -74,17 +87,16 @@ impl User {
 }
 
 impl Scheduler {
-    pub fn add_app(&mut self, id: AppId, user: &Name, queue: &str, priority: i32) -> Result<AppKey, Refusal> {
-        let leaf = self.books.find_queue(queue).ok_or_else(|| Refusal::UnknownQueue(queue.to_owned()))?;
-        self.check_has_place(leaf, user)?;
-        let user = self.user_in(leaf, user);
-        self.queues[leaf].apps += 1;
-        self.users[user].apps += 1;
+    pub fn add_app(&mut self, new: &NewApp<'_>) -> Result<AppKey, Refusal> {
+        let leaf = self.find_or_make_queue(new.queue).ok_or_else(|| Refusal::UnknownQueue(new.queue.to_owned()))?;
+        self.check_has_place(leaf, new.user)?;
+        let priority = new.priority.unwrap_or(self.books.queues[leaf].policy.default_priority);
         let key = self.apps.insert(App {
-            attempt: id.attempt(0),
-            priority,
-            has_attempt: false,
-            admitted: false,
+            attempt: new.id.attempt(0),
+            priority: priority.min(self.books.policy.maximum_priority),
+            tags: new.tags.to_vec(),
+            delays: new.delays.clone(),
+            stage: Stage::Idle,
             master_size: Resource::ZERO,
             master_partition: DEFAULT_PARTITION,
             asks: BTreeMap::new(),
@@ -94,64 +106,94 @@ impl Scheduler {
             last_number: 0,
             uncollected: VecDeque::new(),
         });
+        let user = self.enter_queue(leaf, new.user);
         self.books.apps.insert(key, AppBook::new(leaf, user));
         Ok(key)
     }
 
     /// The attempt before must have ended. Containers that it left running count for the new one.
-    pub fn begin_attempt(&mut self, key: AppKey, master: Master) -> AttemptId {
-        self.apply_cluster_size();
+    /// `master` is the size of the AM's container, which an unmanaged AM does not have.
+    pub fn begin_attempt(&mut self, key: AppKey, master: Option<Resource>, label: &str) -> AttemptId {
         let app = &mut self.apps[key];
-        assert!(!app.has_attempt, "{} has not ended", app.attempt);
+        assert_eq!(app.stage, Stage::Idle, "{} has not ended", app.attempt);
         app.attempt.number += 1;
-        app.has_attempt = true;
         app.last_number = 0;
-        app.master_size = match master {
-            Master::Managed(size) => size,
-            Master::Unmanaged => self.books.rules.minimum,
-        };
-        let (leaf, attempt) = (self.books.apps[key].queue, app.attempt);
-        self.queues[leaf].waiting.insert((Rank::by_age(app), key));
-        self.count_for_user(key, |user| user.attempts += 1);
-        self.admit_apps(leaf);
-        attempt
+        app.master_partition = self.books.partition_or_default(label);
+        app.master_size = master.unwrap_or(match self.books.policy.kind {
+            SchedulerKind::Capacity => self.books.rules.minimum,
+            SchedulerKind::Fair => Resource::ZERO,
+        });
+        self.queue_up(key);
+        self.apps[key].attempt
     }
 
     /// Drops the attempt's asks and blacklist. Its containers stay until the caller ends them.
     pub fn end_attempt(&mut self, key: AppKey) {
-        self.apply_cluster_size();
         for ask in self.apps[key].asks.values().copied().collect::<Vec<_>>() {
             self.drop_ask(ask);
         }
-        let (app, leaf) = (&mut self.apps[key], self.books.apps[key].queue);
-        app.has_attempt = false;
+        let app = &mut self.apps[key];
         app.blacklist = HashSet::new();
         app.uncollected = VecDeque::new();
-        if app.admitted {
-            self.set_admitted(key, false);
-        } else {
-            self.queues[leaf].waiting.remove(&(Rank::by_age(app), key));
-        }
-        self.count_for_user(key, |user| user.attempts -= 1);
-        self.admit_apps(leaf);
+        self.set_stage(key, Stage::Idle);
+        self.after_departure(self.books.apps[key].queue);
     }
 
     /// Its attempt and all its containers must have ended.
     pub fn remove_app(&mut self, key: AppKey) {
-        self.rerank(key);
+        self.leave_queue(key);
         let app = self.apps.remove(key).expect("an app is removed once");
-        assert!(!app.has_attempt && app.containers.is_empty(), "{} is still at work", app.attempt);
-        let (leaf, user) = (self.books.apps[key].queue, self.books.apps[key].user);
+        assert!(app.stage == Stage::Idle && app.containers.is_empty(), "{} is still at work", app.attempt);
         self.books.apps.remove(key);
-        self.lines.iter_mut().for_each(|line| line.remove_app(key));
-        self.queues[leaf].apps -= 1;
-        self.users[user].apps -= 1;
-        if self.users[user].apps == 0 {
-            self.queues[leaf].users.remove(&self.users[user].name);
-            self.users.remove(user);
-            self.books.users.remove(user);
-            self.lines.iter_mut().for_each(|line| line.remove_user(user));
+    }
+
+    pub fn queue_of(&self, key: AppKey) -> &QueueBook {
+        &self.books.queues[self.books.apps[key].queue]
+    }
+
+    pub fn priority(&self, key: AppKey) -> i32 {
+        self.apps[key].priority
+    }
+
+    /// It is lowered to the cluster's maximum.
+    pub fn set_priority(&mut self, key: AppKey, priority: i32) {
+        // The list of waiting apps is ordered by priority.
+        let is_waiting = self.apps[key].stage == Stage::Waiting;
+        if is_waiting {
+            self.set_stage(key, Stage::Idle);
         }
+        self.apps[key].priority = priority.min(self.books.policy.maximum_priority);
+        if is_waiting {
+            self.set_stage(key, Stage::Waiting);
+        }
+        self.changes.apps.mark(key);
+    }
+
+    /// The app takes its containers and asks along. One that has been admitted stays so.
+    pub fn move_app(&mut self, key: AppKey, queue: &str) -> Result<(), Refusal> {
+        let (from, name) = (self.books.apps[key].queue, self.users[self.books.apps[key].user].name.clone());
+        let to = self.books.find_queue(queue).ok_or_else(|| Refusal::UnknownQueue(queue.to_owned()))?;
+        if to == from {
+            return Ok(());
+        }
+        self.check_has_place(to, &name)?;
+        self.check_can_take(to, key)?;
+        for ask in self.apps[key].asks.values().copied().collect::<Vec<_>>() {
+            self.drop_holds_of(ask);
+        }
+        let stage = self.apps[key].stage;
+        self.set_stage(key, Stage::Idle);
+        self.count_in_queue(key, -1);
+        self.leave_queue(key);
+        let user = self.enter_queue(to, &name);
+        (self.books.apps[key].queue, self.books.apps[key].user) = (to, user);
+        self.count_in_queue(key, 1);
+        match stage {
+            Stage::Admitted | Stage::Idle => self.set_stage(key, stage),
+            Stage::Deferred | Stage::Waiting => self.queue_up(key),
+        }
+        self.after_departure(from);
+        Ok(())
     }
 
     /// Additions apply before removals. The list covers all the app's asks, strict ones too.
@@ -182,32 +224,118 @@ impl Scheduler {
         self.changes.apps.mark(app);
     }
 
-    fn check_has_place(&self, leaf: QueueKey, user: &Name) -> Result<(), Refusal> {
-        let (book, queue) = (&self.books.queues[leaf], &self.queues[leaf]);
-        let users_apps = queue.users.get(user).map_or(0, |&user| self.users[user].apps);
+    fn queue_up(&mut self, key: AppKey) {
+        self.set_stage(key, if self.crowd_before(key).is_some() { Stage::Deferred } else { Stage::Waiting });
+        self.update_shares();
+        self.admit_apps(self.books.apps[key].queue);
+    }
+
+    fn after_departure(&mut self, leaf: QueueKey) {
+        self.start_deferred_apps();
+        self.update_shares();
+        self.admit_apps(leaf);
+    }
+
+    /// Adds the app's containers and asks to the totals of its queue and user, or takes them off.
+    fn count_in_queue(&mut self, key: AppKey, sign: i64) {
+        for container in self.apps[key].containers.values() {
+            self.books.add_granted(
+                key,
+                self.nodes[container.node].partition,
+                Usage::of(container.spec.size, sign),
+                self.now,
+            );
+        }
+        for ask in self.apps[key].asks.values().map(|&ask| &self.asks[ask]) {
+            self.books.add_pending(key, ask.partition, Usage::of(*ask.size(), sign * i64::from(ask.any.count)));
+        }
+        if self.apps[key].wanting > 0 {
+            self.count_for_user(key, |user| user.wanting = user.wanting.wrapping_add_signed(sign as isize));
+        }
+    }
+
+    fn check_has_place(&mut self, leaf: QueueKey, user: &Name) -> Result<(), Refusal> {
+        self.update_shares();
+        let (book, (most, most_per_user)) = (&self.books.queues[leaf], self.books.app_limits(leaf));
+        let users_apps = self.queues[leaf].users.get(user).map_or(0, |&user| self.users[user].apps);
         if !book.is_leaf() {
             Err(Refusal::ParentQueue(book.path.clone()))
         } else if self.books.lineage(leaf).any(|queue| self.books.queues[queue].policy.stopped) {
             Err(Refusal::Stopped(book.path.clone()))
-        } else if queue.apps >= book.policy.maximum_apps {
-            Err(Refusal::QueueFull { queue: book.path.clone(), apps: queue.apps })
-        } else if users_apps >= book.policy.maximum_apps_per_user {
+        } else if book.apps >= most {
+            Err(Refusal::QueueFull { queue: book.path.clone(), apps: book.apps })
+        } else if users_apps >= most_per_user {
             Err(Refusal::UserFull { queue: book.path.clone(), apps: users_apps, user: user.clone() })
         } else {
             Ok(())
         }
     }
 
-    fn user_in(&mut self, leaf: QueueKey, name: &Name) -> UserKey {
-        if let Some(&key) = self.queues[leaf].users.get(name) {
-            return key;
+    fn check_can_take(&self, leaf: QueueKey, app: AppKey) -> Result<(), Refusal> {
+        let (books, book) = (&self.books, &self.books.apps[app]);
+        let mut labels = book.partitions.iter().map(|&partition| &books.partitions[partition].label);
+        if let Some(label) = labels.find(|label| !books.queues[leaf].policy.may_use(label)) {
+            return Err(Refusal::LabelClosed { queue: books.queues[leaf].path.clone(), label: label.clone() });
         }
-        let key =
-            self.users.insert(User { name: name.clone(), queue: leaf, apps: 0, attempts: 0, admitted: 0, wanting: 0 });
-        let weight = self.books.queues[leaf].policy.user_weights.get(&**name).map_or(1.0, |&weight| weight.into());
-        let shares = self.books.totals.iter().map(|_| UserShare::default()).collect();
-        self.books.users.insert(key, UserBook { weight, active: false, shares });
-        self.queues[leaf].users.insert(name.clone(), key);
+        let gains = |&queue: &QueueKey| books.lineage(book.queue).all(|own| own != queue);
+        let overflows = |&queue: &QueueKey| {
+            let is_full =
+                books.queues[queue].policy.parallel_apps.is_some_and(|most| books.queues[queue].running_apps >= most);
+            is_full || !books.rules.fits(&book.granted.amount, &books.own_room(queue, DEFAULT_PARTITION))
+        };
+        match books.lineage(leaf).filter(gains).find(overflows) {
+            Some(queue) if books.policy.kind == SchedulerKind::Fair => {
+                Err(Refusal::NoRoomToMove(books.queues[queue].path.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn enter_queue(&mut self, leaf: QueueKey, name: &Name) -> UserKey {
+        let key = *self.queues[leaf].users.entry(name.clone()).or_insert_with(|| {
+            let key = self.users.insert(User {
+                name: name.clone(),
+                queue: leaf,
+                apps: 0,
+                running: 0,
+                admitted: 0,
+                wanting: 0,
+            });
+            let shares = self.books.partitions.iter().map(|_| UserShare::default()).collect();
+            let weight = self.books.queues[leaf].user_weight(name);
+            self.books.add_weight(leaf, weight, 1);
+            self.books.users.insert(key, UserBook { weight, active: false, shares });
+            key
+        });
+        self.users[key].apps += 1;
+        self.count_apps(leaf, 1);
         key
+    }
+
+    fn leave_queue(&mut self, key: AppKey) {
+        self.rerank(key);
+        let (leaf, user) = (self.books.apps[key].queue, self.books.apps[key].user);
+        self.lines.iter_mut().for_each(|line| line.remove_app(key));
+        self.users[user].apps -= 1;
+        if self.users[user].apps == 0 {
+            self.queues[leaf].users.remove(&self.users[user].name);
+            self.users.remove(user);
+            self.books.add_weight(leaf, self.books.users[user].weight, -1);
+            self.books.users.remove(user);
+            self.lines.iter_mut().for_each(|line| line.remove_user(user));
+        }
+        self.count_apps(leaf, -1);
+    }
+
+    fn count_apps(&mut self, leaf: QueueKey, sign: isize) {
+        for key in self.books.lineage(leaf).collect::<Vec<_>>() {
+            let queue = &mut self.books.queues[key];
+            let before = queue.apps;
+            queue.apps = before.wrapping_add_signed(sign);
+            if queue.on_demand && (before == 0 || queue.apps == 0) {
+                self.changes.shares = true;
+                self.note_if_idle(key);
+            }
+        }
     }
 }

@@ -7,7 +7,7 @@ use heddle_model::Resource;
 
 use crate::books::Usage;
 use crate::containers::{Phase, Serial, Spec};
-use crate::{AppKey, AskKey, DEFAULT_PARTITION, Name, NodeKey, PartitionId, Scheduler};
+use crate::{AppKey, AskKey, Name, NodeKey, PartitionId, Scheduler};
 
 /// One line of an AM's table. It replaces the line with the same priority, request id and place.
 #[derive(Clone, Debug)]
@@ -159,7 +159,7 @@ impl Scheduler {
             self.asks.insert(Ask {
                 app,
                 id,
-                partition: DEFAULT_PARTITION,
+                partition: self.books.partition_or_default(&spec.label),
                 any: Want { spec: Arc::new(spec.clone()), count: 0, relax: true },
                 places: BTreeMap::new(),
                 pinned: None,
@@ -177,11 +177,20 @@ impl Scheduler {
             self.reseat(key);
             let ask = &mut self.asks[key];
             ask.any = Want { spec: Arc::new(spec.clone()), count: 0, relax };
+            ask.partition = self.books.partition_or_default(&spec.label);
             ask.mixed_sizes = ask.places.values().any(|want| want.spec.size != spec.size);
+            for want in ask.places.values_mut() {
+                let size = want.spec.size;
+                want.spec =
+                    if size == spec.size { ask.any.spec.clone() } else { Arc::new(Spec { size, ..spec.clone() }) };
+            }
         }
         let (app, partition) = (self.asks[key].app, self.asks[key].partition);
         if !self.books.apps[app].partitions.contains(&partition) {
             self.books.apps[app].partitions.push(partition);
+        }
+        if spec.impatient {
+            self.changes.impatient.mark(key);
         }
         self.set_count(key, count);
     }
@@ -244,9 +253,13 @@ impl Scheduler {
                 continue;
             }
             match ask.places.get_mut(&name) {
-                Some(want) if want.relax == relax && *want.spec == *spec => want.count = count,
+                Some(want) if want.relax == relax && want.spec.size == spec.size => want.count = count,
                 _ => {
-                    let spec = if *ask.any.spec == *spec { ask.any.spec.clone() } else { Arc::new(spec.clone()) };
+                    let mut own = ask.any.spec.clone();
+                    if own.size != spec.size {
+                        Arc::make_mut(&mut own).size = spec.size;
+                    }
+                    let spec = own;
                     ask.mixed_sizes |= spec.size != *ask.size();
                     ask.places.insert(name.clone(), Want { spec, count, relax });
                     reconsider |= is_rack(&name);

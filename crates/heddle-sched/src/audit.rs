@@ -3,8 +3,12 @@
 use heddle_model::Resource;
 use slotmap::SecondaryMap;
 
+use crate::apps::Stage;
 use crate::asks::{Ask, is_rack};
 use crate::books::{QueueShare, Usage, UserShare, fixed};
+use crate::constraints::Tags;
+use crate::labels::own_line;
+use crate::limits::Among;
 use crate::seats::Parked;
 use crate::{AskKey, PartitionId, QueueKey, Scheduler, UserKey};
 
@@ -14,7 +18,7 @@ impl Scheduler {
     pub fn audit(&self) {
         self.audit_nodes();
         self.audit_apps();
-        (0..self.books.totals.len()).for_each(|partition| self.audit_shares(partition));
+        (0..self.books.partitions.len()).for_each(|partition| self.audit_shares(partition));
         self.audit_seats();
     }
 
@@ -23,7 +27,15 @@ impl Scheduler {
     /// # Panics
     /// If an ask that no limit holds back waits beside a node that it could use.
     pub fn audit_settled(&self) {
-        for (key, ask) in self.asks.iter().filter(|(_, ask)| ask.any.count > 0 && self.apps[ask.app].admitted) {
+        for (key, app) in &self.apps {
+            assert!(app.stage != Stage::Deferred || self.crowd_before(key).is_some(), "{} could start", app.attempt);
+            assert!(
+                app.stage != Stage::Waiting || self.master_limit_before(key).is_some(),
+                "{} could be admitted",
+                app.attempt
+            );
+        }
+        for (key, ask) in self.asks.iter().filter(|(_, ask)| ask.any.count > 0 && self.apps[ask.app].is_admitted()) {
             let usable = self.nodes.iter().find(|&(node_key, node)| {
                 let fits = self.books.rules.fits(&ask.largest_size(), &node.free);
                 node.open && node.partition == ask.partition && fits && self.level_on(ask, node_key).is_some()
@@ -35,14 +47,18 @@ impl Scheduler {
     }
 
     fn is_held_back(&self, key: AskKey, ask: &Ask) -> bool {
-        let (books, line, app) = (&self.books, &self.lines[ask.partition], &self.books.apps[ask.app]);
+        let (books, line, app) = (&self.books, &self.lines[own_line(ask.partition)], &self.books.apps[ask.app]);
         if self.delays.iter().any(|&(_, _, delayed)| delayed == key) {
             return true;
         } else if !ask.held.is_empty() {
             return false;
         }
-        let limit = books.weighted(app.user, books.active_user_limit(app.queue, ask.partition));
-        let is_over = !books.scale(ask.partition).at_most(&books.users[app.user].shares[ask.partition].used, &limit);
+        let (limit, used) = (
+            books.limit_of(app.queue, app.user, ask.partition, Among::Active),
+            &books.users[app.user].shares[ask.partition].used,
+        );
+        let is_over = limit.is_some_and(|limit| !books.scale(ask.partition).at_most(used, &limit))
+            || !books.rules.fits(&ask.largest_size(), &books.room(app.queue, ask.partition));
         let stalled = books.lineage(app.queue).find(|&queue| line.is_stalled(queue));
         let is_behind_delay =
             line.apps[ask.app].delayed && self.delays.iter().any(|&(.., other)| self.asks[other].app == ask.app);
@@ -52,27 +68,30 @@ impl Scheduler {
     fn has_ask_without_room(&self, queue: QueueKey, partition: PartitionId) -> bool {
         self.asks.values().filter(|ask| ask.unheld() > 0 && ask.partition == partition).any(|ask| {
             let leaf = self.books.apps[ask.app].queue;
-            let (room, _) = self.lines[partition].room(&self.books, leaf, i64::MAX);
+            let (room, _) = self.lines[own_line(partition)].room(&self.books, leaf, i64::MAX);
             self.books.lineage(leaf).any(|above| above == queue) && !self.books.rules.fits(&ask.largest_size(), &room)
         })
     }
 
     fn audit_nodes(&self) {
-        let mut totals = vec![Resource::ZERO; self.books.totals.len()];
+        let mut totals = vec![Resource::ZERO; self.books.partitions.len()];
+        let mut tags = Tags::default();
         for (key, node) in self.nodes.iter() {
             let mut granted = Usage::default();
             for (slot, (app, serial)) in &node.containers {
                 let container = &self.apps[*app].containers[serial];
                 assert_eq!((container.node, container.slot as usize), (key, slot));
                 granted += Usage::of(container.spec.size, 1);
+                tags.add(key, &node.rack, *app, &container.spec.tags, 1);
             }
-            let dying = node.dying.values().fold(Resource::ZERO, |sum, &size| sum + size);
-            assert_eq!(node.free, node.total - granted.amount - dying, "free on {}", node.host);
+            assert_eq!(node.free, node.total - granted.amount - node.dying_size(), "free on {}", node.host);
             assert_eq!((self.books.nodes[key].granted, self.books.nodes[key].total), (granted, node.total));
             assert!(node.holds.iter().all(|&ask| self.asks[ask].held.contains(&key)));
             totals[node.partition] += node.total;
         }
-        assert_eq!(totals[..], self.books.totals[..]);
+        assert!(self.books.partitions.iter().map(|partition| partition.total).eq(totals));
+        assert_eq!(tags, self.tags);
+        assert!(self.preemption.claimed.iter().all(|&node| !self.nodes[node].holds.is_empty()));
     }
 
     fn audit_apps(&self) {
@@ -89,8 +108,8 @@ impl Scheduler {
         for (key, user) in &self.users {
             let own = || self.apps.iter().filter(|&(app, _)| self.books.apps[app].user == key).map(|(_, app)| app);
             assert_eq!(user.apps, own().count());
-            assert_eq!(user.attempts, own().filter(|app| app.has_attempt).count());
-            assert_eq!(user.admitted, own().filter(|app| app.admitted).count());
+            assert_eq!(user.running, own().filter(|app| app.stage.is_running()).count());
+            assert_eq!(user.admitted, own().filter(|app| app.is_admitted()).count());
             assert_eq!(user.wanting, own().filter(|app| app.wanting > 0).count());
             assert_eq!(self.books.users[key].active, user.is_active());
         }
@@ -98,9 +117,17 @@ impl Scheduler {
             let (book, users) =
                 (&self.books.queues[key], || queue.users.values().map(|&user| (user, &self.users[user])));
             let active = || users().filter(|(_, user)| user.is_active());
-            assert_eq!(queue.apps, users().map(|(_, user)| user.apps).sum());
+            let below = || {
+                self.apps.iter().filter(|&(app, _)| self.books.lineage(self.books.apps[app].queue).any(|q| q == key))
+            };
+            assert_eq!(
+                (book.apps, book.running_apps),
+                (below().count(), below().filter(|(_, app)| app.stage.is_running()).count())
+            );
+            assert_eq!(book.total_weight, users().map(|(user, _)| fixed(self.books.users[user].weight)).sum());
+            assert_eq!(self.crowded.contains(&key), !queue.waiting.is_empty());
             assert_eq!(book.admitted_apps, users().map(|(_, user)| user.admitted).sum());
-            assert_eq!(queue.waiting.len(), users().map(|(_, user)| user.attempts - user.admitted).sum());
+            assert_eq!(queue.waiting.len(), users().map(|(_, user)| user.running - user.admitted).sum());
             assert_eq!(book.waiting_users, users().filter(|(_, user)| user.only_waits()).count());
             assert_eq!(book.active_users, active().count());
             assert_eq!(book.active_weight, active().map(|(user, _)| fixed(self.books.users[user].weight)).sum());
@@ -109,11 +136,9 @@ impl Scheduler {
 
     fn audit_shares(&self, partition: PartitionId) {
         let books = &self.books;
-        let blank = |share: &QueueShare| QueueShare {
-            fraction: share.fraction,
-            guarantee: share.guarantee,
-            maximum: share.maximum,
-            ..QueueShare::default()
+        let blank = |share: &QueueShare| {
+            let (used, held, pending, masters, used_by_active, user_shares) = Default::default();
+            QueueShare { used, held, pending, masters, used_by_active, user_shares, ..share.clone() }
         };
         let mut queues: SecondaryMap<QueueKey, QueueShare> =
             books.queues.iter().map(|(key, queue)| (key, blank(&queue.shares[partition]))).collect();
@@ -141,7 +166,7 @@ impl Scheduler {
             if books.users[user].active {
                 queues[leaf].used_by_active += used.amount;
             }
-            if app.admitted && app.master_partition == partition {
+            if app.is_admitted() && app.master_partition == partition {
                 users[user].masters += app.master_size;
                 queues[leaf].masters += app.master_size;
             }
@@ -161,7 +186,7 @@ impl Scheduler {
         for line in &self.lines {
             let mut watches = 0;
             for (key, ask) in &self.asks {
-                let belongs = ask.any.count > 0 && self.apps[ask.app].admitted && ask.partition == line.partition;
+                let belongs = self.belongs_in(line, ask);
                 assert_eq!(line.seats.all.contains_key(key), belongs, "the seat of {:?}", ask.id);
                 let Some(seat) = line.seats.all.get(key) else { continue };
                 assert_eq!(seat.parked == Some(Parked::Held), ask.unheld() == 0);

@@ -4,9 +4,12 @@ use std::iter;
 use std::ops::AddAssign;
 use std::sync::Arc;
 
-use heddle_model::{Calculator, QueuePolicy, Resource, SchedulerPolicy, Time};
+use heddle_model::{Calculator, QueuePolicy, Resource, SchedulerKind, SchedulerPolicy, Time};
 use smallvec::SmallVec;
 
+use crate::labels::Partition;
+use crate::queues::QueueNames;
+use crate::refresh::is_leaf;
 use crate::scale::{Rules, Scale};
 use crate::tracked::Tracked;
 use crate::{AppKey, DEFAULT_PARTITION, NodeKey, PartitionId, QueueKey, UserKey};
@@ -18,10 +21,11 @@ pub(crate) type PerPartition<T> = SmallVec<[T; 1]>;
 
 #[derive(Clone, Default)]
 pub struct Books {
+    pub(crate) policy: Arc<SchedulerPolicy>,
     pub(crate) rules: Rules,
+    pub(crate) names: Arc<QueueNames>,
     pub(crate) root: QueueKey,
-    /// The size of each partition.
-    pub(crate) totals: PerPartition<Resource>,
+    pub(crate) partitions: Vec<Partition>,
     /// The most that any one node has of each type, once that caps containers.
     pub(crate) largest_node: Option<Resource>,
     pub(crate) queues: Tracked<QueueKey, QueueBook>,
@@ -44,28 +48,42 @@ pub struct QueueBook {
     pub policy: Arc<QueuePolicy>,
     pub parent: Option<QueueKey>,
     pub children: Arc<[QueueKey]>,
+    /// Whether it is in no file, and is removed once it has been empty for long enough.
+    pub on_demand: bool,
+    /// Its apps and those below it, and how many of them the limits on parallel apps have let start.
+    pub apps: usize,
+    pub running_apps: usize,
+    /// This and the counts below are kept only for leaves.
+    pub admitted_apps: usize,
     /// Users who have an admitted app here and an app that wants something.
     pub active_users: usize,
     pub(crate) active_weight: i64,
     /// Users all of whose apps here wait to be admitted.
     pub(crate) waiting_users: usize,
-    pub(crate) admitted_apps: usize,
+    pub(crate) total_weight: i64,
     pub(crate) shares: PerPartition<QueueShare>,
 }
 
 /// One queue in one partition, with the queues below it.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct QueueShare {
-    /// The guarantee as a fraction of the partition, which has a meaning even while there are no nodes.
-    pub fraction: f64,
+    /// The guarantee as a fraction of the parent's, and of the partition. They have a meaning even with no nodes.
+    pub capacity: f32,
+    pub fraction: f32,
+    /// The same for the maximum.
+    pub maximum_capacity: f32,
+    pub maximum_fraction: f32,
     pub guarantee: Resource,
     pub maximum: Resource,
+    /// Under a fair file, its part among the queues that have apps, and among all.
+    pub fair_share: Resource,
+    pub steady_share: Resource,
     /// Granted or held: what limits count.
     pub used: Usage,
     pub held: Usage,
     pub pending: Usage,
     /// Only leaves keep the sums below.
-    pub(crate) masters: Resource,
+    pub masters: Resource,
     pub(crate) used_by_active: Resource,
     /// The users' dominant shares, added up.
     pub(crate) user_shares: i64,
@@ -91,6 +109,7 @@ pub struct AppBook {
     pub(crate) user: UserKey,
     pub granted: Usage,
     pub held: Usage,
+    pub pending: Resource,
     /// Where it has asked for containers. Its headroom spans these.
     pub(crate) partitions: PerPartition<PartitionId>,
     /// Size times end, less size times start, over its containers. Adding what runs times now gives its whole use.
@@ -118,19 +137,54 @@ impl AddAssign for Usage {
 
 impl QueueBook {
     pub fn is_leaf(&self) -> bool {
-        self.children.is_empty()
+        self.children.is_empty() && is_leaf(&self.policy)
     }
 
     /// Its share of the nodes that have no label.
     pub fn share(&self) -> &QueueShare {
         &self.shares[DEFAULT_PARTITION]
     }
+
+    pub fn share_in(&self, partition: PartitionId) -> &QueueShare {
+        &self.shares[partition]
+    }
+
+    pub(crate) fn new(
+        path: Arc<str>,
+        policy: &QueuePolicy,
+        parent: Option<QueueKey>,
+        shares: PerPartition<QueueShare>,
+    ) -> QueueBook {
+        QueueBook {
+            path,
+            policy: QueueBook::own_part(policy),
+            parent,
+            children: Arc::default(),
+            on_demand: false,
+            apps: 0,
+            running_apps: 0,
+            admitted_apps: 0,
+            active_users: 0,
+            active_weight: 0,
+            waiting_users: 0,
+            total_weight: 0,
+            shares,
+        }
+    }
+
+    pub(crate) fn own_part(policy: &QueuePolicy) -> Arc<QueuePolicy> {
+        Arc::new(QueuePolicy { children: Vec::new(), is_parent: !is_leaf(policy), ..policy.clone() })
+    }
+
+    pub(crate) fn user_weight(&self, user: &str) -> f64 {
+        self.policy.user_weights.get(user).map_or(1.0, |&weight| weight.into())
+    }
 }
 
 impl AppBook {
     pub(crate) fn new(queue: QueueKey, user: UserKey) -> AppBook {
-        let (granted, held) = Default::default();
-        AppBook { queue, user, granted, held, partitions: PerPartition::new(), time_offset: Resource::ZERO }
+        let (granted, held, pending) = Default::default();
+        AppBook { queue, user, granted, held, pending, partitions: PerPartition::new(), time_offset: Resource::ZERO }
     }
 
     /// Each container's size times its lifetime in seconds, added up.
@@ -140,6 +194,10 @@ impl AppBook {
 }
 
 impl Books {
+    pub fn policy(&self) -> &Arc<SchedulerPolicy> {
+        &self.policy
+    }
+
     pub fn root(&self) -> QueueKey {
         self.root
     }
@@ -177,17 +235,18 @@ impl Books {
         iter::successors(Some(queue), |&queue| self.queues[queue].parent)
     }
 
-    pub(crate) fn new(policy: &SchedulerPolicy) -> Books {
-        Books { rules: Rules::new(policy), totals: [Resource::ZERO].into(), ..Books::default() }
+    pub(crate) fn new(policy: Arc<SchedulerPolicy>) -> Books {
+        Books { rules: Rules::new(&policy), policy, ..Books::default() }
     }
 
     pub(crate) fn scale(&self, partition: PartitionId) -> Scale<'_> {
-        Scale { calculator: self.rules.calculator, total: &self.totals[partition] }
+        Scale { calculator: self.rules.calculator, total: &self.partitions[partition].total }
     }
 
     pub(crate) fn copy_changes_to(&mut self, copy: &mut Books) {
         (copy.rules, copy.root, copy.largest_node) = (self.rules, self.root, self.largest_node);
-        copy.totals.clone_from(&self.totals);
+        (copy.policy, copy.names) = (self.policy.clone(), self.names.clone());
+        copy.partitions.clone_from(&self.partitions);
         self.queues.copy_changes_to(&mut copy.queues);
         self.users.copy_changes_to(&mut copy.users);
         self.apps.copy_changes_to(&mut copy.apps);
@@ -208,6 +267,7 @@ impl Books {
     }
 
     pub(crate) fn add_pending(&mut self, app: AppKey, partition: PartitionId, change: Usage) {
+        self.apps[app].pending += change.amount;
         self.each_share_above(app, partition, |share| share.pending += change);
     }
 
@@ -228,7 +288,7 @@ impl Books {
 
     /// To be called when the user's usage or the partition's size has changed.
     pub(crate) fn update_dominant_share(&mut self, leaf: QueueKey, user: UserKey, partition: PartitionId) {
-        if self.rules.calculator == Calculator::Dominant {
+        if self.rules.calculator == Calculator::Dominant && self.policy.kind == SchedulerKind::Capacity {
             let share = fixed(self.scale(partition).measure(&self.users[user].shares[partition].used).0);
             let before = std::mem::replace(&mut self.users[user].shares[partition].dominant_share, share);
             let sum = &mut self.queues[leaf].shares[partition].user_shares;

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ContainerId, Resource, Time};
+use heddle_model::{Constraint, ContainerId, Resource, Time};
 
 use crate::asks::{AskId, Uncollected};
 use crate::books::Usage;
 use crate::search::{Level, Site};
-use crate::{AppKey, AskKey, NodeKey, Scheduler};
+use crate::{AppKey, AskKey, Name, NodeKey, Scheduler};
 
 /// What a container is, apart from where. All containers of one ask share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -20,6 +20,13 @@ pub struct Spec {
     pub master: bool,
     /// How many times it has been resized.
     pub version: i32,
+    /// The partition that it is asked for in. Only the `*` row's counts, as for the fields below.
+    pub label: Name,
+    /// What constraints know it by.
+    pub tags: Vec<Name>,
+    pub constraint: Option<Arc<Constraint>>,
+    /// Whether it is rejected, instead of waiting, where it cannot be placed.
+    pub impatient: bool,
 }
 
 /// A new container or, where the spec's version is above 0, a new size for one.
@@ -128,11 +135,12 @@ impl Scheduler {
     pub fn grow_container(&mut self, app: AppKey, id: ContainerId, size: Resource) {
         let Some(container) = self.resizable(app, id) else { return };
         let (node, spec) = (container.node, Spec { size: size - container.spec.size, ..Spec::default() });
+        let spec = Spec { label: self.books.partitions[self.nodes[node].partition].label.clone(), ..spec };
         // A size that the node can never give would hold it for as long as the container runs.
         if Resource::ZERO.fits_in(&spec.size) && self.books.rules.fits(&size, &self.nodes[node].total) {
             self.stop_growing(app, id.into());
             let key = self.ask_for(app, AskId::Grow(id.into()), &spec);
-            (self.asks[key].pinned, self.asks[key].partition) = (Some(node), self.nodes[node].partition);
+            self.asks[key].pinned = Some(node);
             self.write_any(key, &spec, 1, false);
             let ask = &mut self.asks[key];
             ask.places.insert(self.nodes[node].host.clone(), ask.any.clone());
@@ -169,6 +177,7 @@ impl Scheduler {
         owner.containers.insert(serial, Container { node: site.node, slot, spec: spec.clone(), phase: Phase::Granted });
         owner.uncollected.push_back(Uncollected { number: serial.number, id, relax, places });
         let id = owner.attempt.container(serial.number);
+        self.count_tags(site.node, app, &spec, 1);
         self.update_pool(site.node);
         Grant { id, node: site.node, spec }
     }
@@ -195,7 +204,15 @@ impl Scheduler {
         self.changes.nodes.mark(node);
         self.changes.apps.mark(key);
         self.stop_growing(key, id.into());
+        self.count_tags(node, key, &spec, -1);
         Some(Ended { node, spec, phase })
+    }
+
+    fn count_tags(&mut self, node: NodeKey, app: AppKey, spec: &Spec, change: i32) {
+        if !spec.tags.is_empty() {
+            self.tags.add(node, &self.nodes[node].rack, app, &spec.tags, change);
+            self.changes.tags = true;
+        }
     }
 
     /// An uncollected container keeps its row's spec, since its death would restore the row from that.
@@ -203,7 +220,7 @@ impl Scheduler {
         self.apps[app].containers.get(&id.into()).filter(|container| container.phase != Phase::Granted)
     }
 
-    fn stop_growing(&mut self, app: AppKey, serial: Serial) {
+    pub(crate) fn stop_growing(&mut self, app: AppKey, serial: Serial) {
         if let Some(&ask) = self.apps[app].asks.get(&AskId::Grow(serial)) {
             self.drop_ask(ask);
         }

@@ -1,8 +1,11 @@
 //! Holds. An ask that is next in line but fits nowhere keeps a node's space as it frees up, so that smaller asks
 //! cannot starve it. A hold counts as usage, like Hadoop's node reservation.
 
+use heddle_model::SchedulerKind;
+
 use crate::books::Usage;
 use crate::containers::Grant;
+use crate::labels::own_line;
 use crate::search::{Found, Site};
 use crate::{AskKey, NodeKey, PartitionId, Scheduler};
 
@@ -26,6 +29,9 @@ impl Scheduler {
         let (ask, holds) = (&mut self.asks[key], &mut self.nodes[node].holds);
         ask.held.remove(ask.held.iter().rposition(|&held| held == node).expect("the ask holds the node"));
         holds.remove(holds.iter().position(|&holder| holder == key).expect("the node is held for the ask"));
+        if holds.is_empty() {
+            self.preemption.claimed.remove(&node);
+        }
         if ask.held.is_empty() {
             self.pools[ask.partition].movable.remove(&(ask.size().memory(), key));
         }
@@ -41,10 +47,28 @@ impl Scheduler {
         }
     }
 
+    pub(crate) fn drop_holds_of(&mut self, key: AskKey) {
+        while let Some(&node) = self.asks[key].held.last() {
+            self.drop_hold(key, node);
+        }
+        self.reseat(key);
+    }
+
+    /// A fair file holds nodes only for a large ask of an app below its share, and only a few.
+    pub(crate) fn may_hold(&self, key: AskKey) -> bool {
+        let (books, ask) = (&self.books, &self.asks[key]);
+        let (app, queue) = (&books.apps[ask.app], &books.queues[books.apps[ask.app].queue]);
+        books.policy.kind == SchedulerKind::Capacity
+            || ask.size().memory() >= 2 * books.rules.step.memory()
+                && (app.held.containers as usize) < books.node_count().div_ceil(20)
+                && app.granted.amount.memory() < queue.share().fair_share.memory() / queue.running_apps.max(1) as i64
+    }
+
     /// Lets go of nodes that the ask's rows or blacklist no longer accept.
     pub(crate) fn drop_useless_holds(&mut self, key: AskKey) {
         let ask = &self.asks[key];
-        if ask.places.is_empty() && ask.any.relax && self.apps[ask.app].blacklist.is_empty() {
+        let is_unconstrained = ask.any.spec.constraint.is_none() && self.apps[ask.app].blacklist.is_empty();
+        if ask.places.is_empty() && ask.any.relax && is_unconstrained {
             return;
         }
         self.work += ask.held.len() as u64;
@@ -82,7 +106,7 @@ impl Scheduler {
         while let Some(ask) = self.asks.get(key)
             && let Some(&held) = ask.held.last()
         {
-            let line = ask.partition;
+            let line = own_line(ask.partition);
             match self.search(line, key) {
                 Found::Fits(site) => {
                     self.drop_hold(key, held);

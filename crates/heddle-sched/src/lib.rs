@@ -9,35 +9,48 @@ mod apps;
 mod asks;
 mod audit;
 mod books;
+mod constraints;
 mod containers;
+mod explain;
 mod holds;
+mod labels;
 mod limits;
 mod line;
 mod max_tree;
 mod nodes;
 mod pass;
 mod pool;
+mod preempt;
 mod queues;
 mod rank;
+mod refresh;
+mod refusal;
 mod scale;
 mod search;
 mod seats;
+mod shares;
 mod tracked;
+mod water;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use heddle_model::{LocalityPolicy, SchedulerPolicy, Time};
+use heddle_model::{AppId, Resource, SchedulerPolicy, Time};
 use slotmap::{SlotMap, new_key_type};
 
 use crate::tracked::Marks;
 
-pub use apps::{Master, Refusal};
+pub use apps::NewApp;
 pub use asks::{Place, Row};
 pub use books::{AppBook, Books, NodeBook, QueueBook, QueueShare, Usage};
 pub use containers::{Ended, Grant, Phase, Spec};
-pub use limits::{Ceiling, TooLarge};
+pub use explain::{Cause, NoPreemption, Remedy, Wait, WaitingAsk};
+pub use labels::Partition;
+pub use limits::{Ceiling, LeafLimits, TooLarge};
+pub use nodes::NodeFacts;
 pub use pass::Progress;
+pub use preempt::Notice;
+pub use refusal::Refusal;
 
 new_key_type! {
     /// A node, for as long as it stays registered. The caller issues these.
@@ -53,12 +66,13 @@ new_key_type! {
 pub type Name = Arc<str>;
 
 /// A position in [`Books`]'s list of partitions, the sets of nodes that queues have shares of.
-type PartitionId = usize;
-const DEFAULT_PARTITION: PartitionId = 0;
+pub type PartitionId = usize;
+/// The nodes that have no label.
+pub const DEFAULT_PARTITION: PartitionId = 0;
 
+#[derive(Default)]
 pub struct Scheduler {
     books: Books,
-    locality: LocalityPolicy,
     queues: SlotMap<QueueKey, queues::Queue>,
     users: SlotMap<UserKey, apps::User>,
     apps: SlotMap<AppKey, apps::App>,
@@ -66,7 +80,19 @@ pub struct Scheduler {
     nodes: nodes::Nodes,
     /// One per partition.
     pools: Vec<pool::Pool>,
+    /// Two per partition.
     lines: Vec<line::Line>,
+    tags: constraints::Tags,
+    /// Apps that wait for others to end, oldest first.
+    deferred: BTreeSet<(AppId, AppKey)>,
+    /// How many apps each user runs, over all queues.
+    running_by_user: HashMap<Name, usize>,
+    /// Leaves with apps that wait for an AM limit.
+    crowded: BTreeSet<QueueKey>,
+    /// Empty queues that were made on demand, by when they are removed.
+    idle_queues: BTreeSet<(Time, QueueKey)>,
+    preemption: preempt::Preemption,
+    notices: Vec<Notice>,
     /// When asks may give up a preferred place, with the line that each waits in.
     delays: BTreeSet<(Time, usize, AskKey)>,
     changes: Changes,
@@ -77,7 +103,13 @@ pub struct Scheduler {
 /// What has been touched since a pass last looked.
 #[derive(Default)]
 struct Changes {
+    /// The partitions must be divided among the queues again.
+    shares: bool,
     cluster_size: bool,
+    /// Which constraints are met, other than by a node gaining room.
+    tags: bool,
+    /// They are rejected if the pass leaves them waiting.
+    impatient: Marks<AskKey>,
     /// Their free space grew, or they became usable.
     nodes: Marks<NodeKey>,
     /// Their usage or demand changed, and with it their own and their queues' places in line.
@@ -86,25 +118,22 @@ struct Changes {
     holders: Marks<AskKey>,
 }
 
+impl Books {
+    /// The books of an idle cluster of this size.
+    pub fn preview(policy: Arc<SchedulerPolicy>, cluster: Resource) -> Books {
+        let mut books = Scheduler::new(policy).books;
+        books.partitions[DEFAULT_PARTITION].total = cluster;
+        books.divide_partition(DEFAULT_PARTITION);
+        books
+    }
+}
+
 impl Scheduler {
-    pub fn new(policy: &SchedulerPolicy) -> Scheduler {
-        let books = Books::new(policy);
-        let mut scheduler = Scheduler {
-            pools: vec![pool::Pool::new(books.rules.width)],
-            lines: vec![line::Line::new(DEFAULT_PARTITION)],
-            books,
-            locality: policy.locality,
-            queues: SlotMap::with_key(),
-            users: SlotMap::with_key(),
-            apps: SlotMap::with_key(),
-            asks: SlotMap::with_key(),
-            nodes: nodes::Nodes::default(),
-            delays: BTreeSet::new(),
-            changes: Changes::default(),
-            now: Time::default(),
-            work: 0,
-        };
+    pub fn new(policy: Arc<SchedulerPolicy>) -> Scheduler {
+        let mut scheduler = Scheduler { books: Books::new(policy.clone()), ..Scheduler::default() };
+        scheduler.add_partition(Name::default(), true);
         scheduler.books.root = scheduler.add_queue(None, &policy.root);
+        scheduler.update_shares();
         scheduler
     }
 
@@ -120,6 +149,11 @@ impl Scheduler {
     /// Brings `copy` up to date, at the cost of what changed since the last call. It must be the same copy each time.
     pub fn publish(&mut self, copy: &mut Books) {
         self.books.copy_changes_to(copy);
+    }
+
+    /// What passes have done besides granting, in order.
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        std::mem::take(&mut self.notices)
     }
 
     /// The steps taken so far: one per ask, queue, node or index entry looked at. Tests bound costs with it.

@@ -1,10 +1,11 @@
-//! Hadoop's formulas for what a queue, a user, an AM and one container may have. Each takes constant time.
+//! Hadoop's formulas for what a queue, a user, an AM and one container may have. None walks users or apps.
 
 use std::sync::Arc;
 
-use heddle_model::{Calculator, Resource};
+use heddle_model::{Amount, Calculator, Resource, SchedulerKind};
 
-use crate::books::{Books, FIXED_ONE};
+use crate::books::{Books, FIXED_ONE, fixed};
+use crate::shares::is_like;
 use crate::{AppKey, DEFAULT_PARTITION, PartitionId, QueueKey, UserKey};
 
 /// A size that no container may have.
@@ -25,6 +26,28 @@ pub enum Ceiling {
     LargestNode,
 }
 
+/// A leaf's limits as they stand. Those for a user are for one of weight 1.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LeafLimits {
+    pub apps: usize,
+    pub apps_per_user: usize,
+    pub masters: Option<Resource>,
+    pub masters_per_user: Option<Resource>,
+    /// The most that a user's limit can come to.
+    pub one_user: Resource,
+}
+
+/// Which user limit is meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Among {
+    /// The users who want something. Grants and headroom follow this one.
+    Active,
+    /// The same, in a partition that is only lending its room.
+    Borrowers,
+    /// Every user with an app in the queue. Preemption inside a queue follows this one.
+    All,
+}
+
 impl Books {
     /// The largest container that can be asked for, in a queue or anywhere.
     pub fn maximum_allocation(&self, queue: Option<QueueKey>) -> Resource {
@@ -34,11 +57,10 @@ impl Books {
 
     /// The size of the container that an ask for `asked` gets.
     pub fn container_size(&self, queue: Option<QueueKey>, asked: Resource) -> Result<Resource, Box<TooLarge>> {
-        let maximum = self.maximum_allocation(queue);
+        let (rules, maximum) = (&self.rules, self.maximum_allocation(queue));
         if let Some(kind) = (0..Resource::MAX_TYPES).find(|&kind| !(0..=maximum[kind]).contains(&asked[kind])) {
-            let queue = queue.map(|queue| &self.queues[queue]);
-            let ceiling = match queue {
-                _ if maximum[kind] == self.rules.maximum[kind] => Ceiling::Cluster,
+            let ceiling = match queue.map(|queue| &self.queues[queue]) {
+                _ if maximum[kind] == rules.maximum[kind] => Ceiling::Cluster,
                 Some(queue) if maximum[kind] == queue.policy.maximum_allocation[kind] => {
                     Ceiling::Queue(queue.path.clone())
                 }
@@ -47,20 +69,40 @@ impl Books {
             return Err(Box::new(TooLarge { asked, kind, maximum, ceiling }));
         }
         // A node without any memory lowers the maximum to 0, and containers of no size would never run out.
-        let size = self.rules.up(asked.each_max(self.rules.minimum)).each_min(maximum.each_max(self.rules.minimum));
-        Ok(self.as_reported(size))
+        Ok(self.as_reported(rules.up(asked.each_max(rules.minimum)).each_min(maximum.each_max(rules.minimum))))
     }
 
     /// How much more the app could get now, if no other app took anything.
     pub fn headroom(&self, app: AppKey) -> Resource {
         let Some(app) = self.apps.get(app) else { return Resource::ZERO };
+        if self.policy.kind == SchedulerKind::Fair {
+            let (share, room) = (self.queues[app.queue].share(), self.room(app.queue, DEFAULT_PARTITION));
+            let unused = share
+                .fair_share
+                .zip_with(share.used.amount, |fair, used| if fair > 0 { fair - used } else { i64::MAX });
+            return unused.each_min(room).each_max(Resource::ZERO);
+        }
         let partitions = if app.partitions.is_empty() { &[DEFAULT_PARTITION] } else { &app.partitions[..] };
         let sum = partitions.iter().fold(Resource::ZERO, |sum, &partition| {
-            let limit = self.weighted(app.user, self.active_user_limit(app.queue, partition));
+            let limit = self.weighted(app.user, self.user_limit(app.queue, partition, Among::Active));
             let for_user = limit - self.users[app.user].shares[partition].used;
             sum + self.rules.down(for_user.each_min(self.room(app.queue, partition)).each_max(Resource::ZERO))
         });
         self.as_reported(sum)
+    }
+
+    pub fn leaf_limits(&self, leaf: QueueKey, partition: PartitionId) -> LeafLimits {
+        let (apps, apps_per_user) = self.app_limits(leaf);
+        let (masters, maximum) =
+            (self.queue_master_limit(leaf, partition), self.queues[leaf].shares[partition].maximum);
+        let scale = self.scale(partition);
+        let per_user =
+            self.user_master_limit(leaf, 1.0, partition).zip(masters).map(|(own, all)| scale.smaller(own, all));
+        let one_user = match self.policy.kind {
+            SchedulerKind::Capacity => scale.smaller(self.rules.up(self.user_cap(leaf, partition)), maximum),
+            SchedulerKind::Fair => maximum,
+        };
+        LeafLimits { apps, apps_per_user, masters, masters_per_user: per_user, one_user }
     }
 
     /// 1 is all of it.
@@ -86,26 +128,89 @@ impl Books {
         self.lineage(queue).map(|queue| self.own_room(queue, partition)).reduce(Resource::each_min).unwrap_or_default()
     }
 
-    /// The limit of a user of weight 1, among those who want something. A user at or under it gets one more container.
-    pub(crate) fn active_user_limit(&self, leaf: QueueKey, partition: PartitionId) -> Resource {
+    /// How many apps the leaf takes, and how many from one user.
+    pub(crate) fn app_limits(&self, leaf: QueueKey) -> (usize, usize) {
+        let policy = &self.queues[leaf].policy;
+        if self.policy.kind == SchedulerKind::Fair {
+            return (usize::MAX, usize::MAX);
+        }
+        let most =
+            policy.maximum_apps.unwrap_or((self.policy.maximum_apps as f32 * self.largest_fraction(leaf)) as usize);
+        let per_user =
+            policy.user_limit_factor.map(|factor| (most as f32 * policy.minimum_user_share * factor) as usize);
+        (most, per_user.map_or(most, |per_user| per_user.min(most)))
+    }
+
+    /// Over the labels in the files, whether or not the cluster has them yet.
+    fn largest_fraction(&self, leaf: QueueKey) -> f32 {
+        let queue = &self.queues[leaf];
+        let siblings = || queue.parent.iter().flat_map(|&parent| self.queues[parent].children.iter());
+        let is_mixed = || siblings().any(|&other| !is_like(&self.queues[other].policy.share, &queue.policy.share));
+        if let (Amount::Fraction(fraction), true, Some(parent)) =
+            (queue.policy.share.guarantee[0], queue.on_demand, queue.parent)
+        {
+            // It has its template's share only once it has an app.
+            return fraction * self.queues[parent].share().fraction;
+        } else if self.partitions[DEFAULT_PARTITION].total == Resource::ZERO && is_mixed() {
+            return 1.0;
+        }
+        let written = |label: &String| {
+            let below_root = self.lineage(leaf).filter(|&above| above != self.root);
+            let fractions = below_root.map(|above| match self.queues[above].policy.share_of(label).guarantee[0] {
+                Amount::Fraction(fraction) => fraction,
+                _ => 0.0,
+            });
+            fractions.product::<f32>()
+        };
+        let known = queue.shares.iter().map(|share| share.fraction);
+        known.chain(queue.policy.label_shares.keys().map(written)).fold(0.0, f32::max)
+    }
+
+    /// The limit of a user of weight 1. A user at or under it gets one more container.
+    pub(crate) fn user_limit(&self, leaf: QueueKey, partition: PartitionId, among: Among) -> Resource {
         let (rules, scale, queue) = (&self.rules, self.scale(partition), &self.queues[leaf]);
-        let share = &queue.shares[partition];
+        let (share, current) = (&queue.shares[partition], self.current_capacity(leaf, partition));
+        let floor = rules.times_ceil(current, queue.policy.minimum_user_share.into());
+        let (shared, weight) = match among {
+            Among::Active | Among::Borrowers => (share.used_by_active + rules.minimum, queue.active_weight),
+            Among::All => (current, queue.total_weight),
+        };
+        let split = if weight > 0 { rules.times_ceil(shared, FIXED_ONE / weight as f64) } else { Resource::ZERO };
+        let cap = if among == Among::Borrowers { *scale.total } else { self.user_cap(leaf, partition) };
+        rules.up(scale.smaller(scale.larger(split, floor), cap))
+    }
+
+    /// The user's own limit, which a fair file does not have.
+    pub(crate) fn limit_of(
+        &self,
+        leaf: QueueKey,
+        user: UserKey,
+        partition: PartitionId,
+        among: Among,
+    ) -> Option<Resource> {
+        (self.policy.kind == SchedulerKind::Capacity)
+            .then(|| self.weighted(user, self.user_limit(leaf, partition, among)))
+    }
+
+    /// What the leaf's users share: its guarantee, or what it uses and a little more.
+    pub(crate) fn current_capacity(&self, leaf: QueueKey, partition: PartitionId) -> Resource {
+        let (rules, scale, share) = (&self.rules, self.scale(partition), &self.queues[leaf].shares[partition]);
         let capacity = scale.larger(share.guarantee, rules.minimum);
         let consumed = match rules.calculator {
             Calculator::Memory => rules.up(share.used.amount),
             Calculator::Dominant => rules.times_up(*scale.total, share.user_shares as f64 / FIXED_ONE),
         };
-        let current = if scale.at_most(&capacity, &consumed) { consumed + rules.minimum } else { capacity };
-        let floor = rules.times_ceil(current, queue.policy.minimum_user_share.into());
-        let split = match queue.active_weight {
-            0 => Resource::ZERO,
-            weight => rules.times_ceil(share.used_by_active + rules.minimum, FIXED_ONE / weight as f64),
-        };
-        let cap = match queue.policy.user_limit_factor {
-            Some(factor) if share.guarantee != Resource::ZERO => rules.times_floor(capacity, factor.into()),
+        if scale.at_most(&capacity, &consumed) { consumed + rules.minimum } else { capacity }
+    }
+
+    pub(crate) fn user_cap(&self, leaf: QueueKey, partition: PartitionId) -> Resource {
+        let (queue, share) = (&self.queues[leaf], &self.queues[leaf].shares[partition]);
+        match queue.policy.user_limit_factor {
+            Some(factor) if share.guarantee != Resource::ZERO => {
+                self.rules.times_floor(self.scale(partition).larger(share.guarantee, self.rules.minimum), factor.into())
+            }
             _ => share.maximum,
-        };
-        rules.up(scale.smaller(scale.larger(split, floor), cap))
+        }
     }
 
     pub(crate) fn weighted(&self, user: UserKey, limit: Resource) -> Resource {
@@ -115,23 +220,63 @@ impl Books {
         }
     }
 
-    /// What the leaf's AMs may hold together. It follows what the leaf could reach by borrowing.
-    pub(crate) fn queue_master_limit(&self, leaf: QueueKey, partition: PartitionId) -> Resource {
-        let queue = &self.queues[leaf];
-        let share = &queue.shares[partition];
-        let reach = self.rules.down(self.room(leaf, partition) + share.used.amount);
-        let base = self.scale(partition).larger(share.guarantee, reach);
-        self.rules.times_up(base, queue.policy.maximum_am_share.into())
+    pub(crate) fn am_share(&self, leaf: QueueKey, partition: PartitionId) -> Option<f32> {
+        self.queues[leaf].policy.share_of(&self.partitions[partition].label).am_share
+    }
+
+    /// What the AM share is a share of: all that the leaf could reach by borrowing, or its fair share.
+    pub(crate) fn master_base(&self, leaf: QueueKey, partition: PartitionId) -> Resource {
+        let share = &self.queues[leaf].shares[partition];
+        match self.policy.kind {
+            SchedulerKind::Capacity if partition != DEFAULT_PARTITION => share.guarantee,
+            SchedulerKind::Capacity => self
+                .scale(partition)
+                .larger(share.guarantee, self.rules.down(self.room(leaf, partition) + share.used.amount)),
+            SchedulerKind::Fair => {
+                let root = &self.queues[self.root].shares[partition];
+                let free = (root.maximum - root.used.amount + root.held.amount)
+                    .each_min(share.maximum)
+                    .each_max(Resource::ZERO);
+                share.fair_share.zip_with(free, |fair, free| if fair > 0 { fair } else { free })
+            }
+        }
+    }
+
+    /// What the leaf's AMs may hold together.
+    pub(crate) fn queue_master_limit(&self, leaf: QueueKey, partition: PartitionId) -> Option<Resource> {
+        Some(self.master_limit_at(self.master_base(leaf, partition), self.am_share(leaf, partition)?))
+    }
+
+    pub(crate) fn master_limit_at(&self, base: Resource, share: f32) -> Resource {
+        match self.policy.kind {
+            SchedulerKind::Capacity => self.rules.times_up(base, share.into()),
+            SchedulerKind::Fair => self.rules.times_ceil(base, share.into()),
+        }
     }
 
     /// What one user's AMs may hold together. It follows the leaf's guarantee.
-    pub(crate) fn user_master_limit(&self, leaf: QueueKey, user: UserKey, partition: PartitionId) -> Resource {
+    pub(crate) fn user_master_limit(&self, leaf: QueueKey, weight: f64, partition: PartitionId) -> Option<Resource> {
+        let share = self.am_share(leaf, partition).filter(|_| self.policy.kind == SchedulerKind::Capacity)?;
+        let guarantee = self.queues[leaf].shares[partition].guarantee;
+        Some(self.master_limit_at(guarantee, share * self.user_master_factor(leaf, weight)))
+    }
+
+    pub(crate) fn user_master_factor(&self, leaf: QueueKey, weight: f64) -> f32 {
         let queue = &self.queues[leaf];
-        let policy = &queue.policy;
         let users = (queue.active_users + queue.waiting_users).max(1) as f32;
-        let share = (self.users[user].weight as f32 * policy.minimum_user_share.max(1.0 / users)).min(1.0);
-        let factor = policy.user_limit_factor.map_or(1.0, |factor| share * factor) * policy.maximum_am_share;
-        self.rules.times_up(queue.shares[partition].guarantee, factor.into())
+        let share = (weight as f32 * queue.policy.minimum_user_share.max(1.0 / users)).min(1.0);
+        queue.policy.user_limit_factor.map_or(1.0, |factor| share * factor)
+    }
+
+    pub(crate) fn masters_fit(&self, partition: PartitionId, masters: &Resource, limit: &Resource) -> bool {
+        match self.policy.kind {
+            SchedulerKind::Capacity => self.scale(partition).at_most(masters, limit),
+            SchedulerKind::Fair => self.rules.fits(masters, limit),
+        }
+    }
+
+    pub(crate) fn add_weight(&mut self, leaf: QueueKey, weight: f64, sign: i64) {
+        self.queues[leaf].total_weight += sign * fixed(weight);
     }
 
     /// Hadoop's memory calculator gives every amount that it rounds one core.

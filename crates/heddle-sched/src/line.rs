@@ -5,11 +5,12 @@
 
 use std::collections::BTreeSet;
 
-use heddle_model::Resource;
+use heddle_model::{Resource, SchedulerKind};
 use rustc_hash::FxHashMap;
 use slotmap::SecondaryMap;
 
 use crate::books::Books;
+use crate::limits::Among;
 use crate::rank::{Rank, Ranked, ordered};
 use crate::scale::Measure;
 use crate::seats::Seats;
@@ -17,6 +18,8 @@ use crate::{AppKey, AskKey, PartitionId, QueueKey, UserKey};
 
 pub(crate) struct Line {
     pub(crate) partition: PartitionId,
+    /// Whether its asks only borrow the partition. They hold no nodes, and no maximum applies to them.
+    pub(crate) lends: bool,
     queues: SecondaryMap<QueueKey, QueueSpot>,
     users: SecondaryMap<UserKey, UserSpot>,
     pub(crate) apps: SecondaryMap<AppKey, AppSpot>,
@@ -69,9 +72,10 @@ pub(crate) struct Head {
 }
 
 impl Line {
-    pub(crate) fn new(partition: PartitionId) -> Line {
+    pub(crate) fn new(partition: PartitionId, lends: bool) -> Line {
         Line {
             partition,
+            lends,
             queues: SecondaryMap::new(),
             users: SecondaryMap::new(),
             apps: SecondaryMap::new(),
@@ -83,6 +87,15 @@ impl Line {
 
     pub(crate) fn add_queue(&mut self, queue: QueueKey) {
         self.queues.insert(queue, QueueSpot::default());
+    }
+
+    pub(crate) fn remove_queue(&mut self, queue: QueueKey) {
+        self.unstall(queue);
+        self.queues.remove(queue);
+    }
+
+    pub(crate) fn among(&self) -> Among {
+        if self.lends { Among::Borrowers } else { Among::Active }
     }
 
     pub(crate) fn add_app(&mut self, app: AppKey, user: UserKey) {
@@ -117,12 +130,27 @@ impl Line {
         !self.queues[leaf].limited.is_empty()
     }
 
-    /// Whether the head's queues would all still be first after it took `more`.
-    pub(crate) fn stays_ahead(&self, books: &Books, head: Head, more: Resource) -> bool {
-        books.lineage(head.leaf).all(|queue| {
-            let runner_up = books.queues[queue].parent.and_then(|parent| self.queues[parent].children.second());
-            runner_up.is_none_or(|runner_up| (Rank::of_queue(books, queue, self.partition, more), queue) < runner_up)
-        })
+    /// How many of the leaf's listed apps go before `app`, counted up to `most`.
+    pub(crate) fn apps_ahead(&self, leaf: QueueKey, app: AppKey, most: usize) -> Option<usize> {
+        let own = self.apps.get(app)?.listed?;
+        let users = self.queues[leaf].users.iter().take_while(|&(rank, _)| rank < own);
+        Some(
+            users
+                .flat_map(|(_, user)| self.users[user].apps.iter().take_while(|&(rank, _)| rank < own))
+                .take(most)
+                .count(),
+        )
+    }
+
+    /// Whether the head would still be first at every level after it took `more`, which would give its app `rank`.
+    pub(crate) fn stays_ahead(&self, books: &Books, head: Head, more: Resource, rank: Rank) -> bool {
+        self.users[head.user].apps.second().is_none_or(|runner_up| (rank, head.app) < runner_up)
+            && self.queues[head.leaf].users.second().is_none_or(|runner_up| (rank, head.user) < runner_up)
+            && books.lineage(head.leaf).all(|queue| {
+                let runner_up = books.queues[queue].parent.and_then(|parent| self.queues[parent].children.second());
+                runner_up
+                    .is_none_or(|runner_up| (Rank::of_queue(books, queue, self.partition, more), queue) < runner_up)
+            })
     }
 
     /// The app's asks or usage changed. Gives it, its user and its queues their new places and another chance.
@@ -171,7 +199,7 @@ impl Line {
     pub(crate) fn stall(&mut self, books: &Books, queue: QueueKey) {
         self.queues[queue].stalled = true;
         let left = books.own_room(queue, self.partition).memory();
-        if left > 0 && queue != books.root {
+        if left > 0 && queue != books.root && books.policy.kind == SchedulerKind::Capacity {
             self.withheld.insert(queue, left);
             self.withheld_sum += left;
         }
@@ -221,7 +249,7 @@ impl Line {
         if self.queues[leaf].limited.is_empty() {
             return 0;
         }
-        let (scale, limit) = (books.scale(self.partition), books.active_user_limit(leaf, self.partition));
+        let (scale, limit) = (books.scale(self.partition), books.user_limit(leaf, self.partition, self.among()));
         // The margin covers rounding in the thresholds. The exact test follows.
         let reach = threshold(scale.measure(&limit), 1.0 - 1e-6).0;
         let near = self.queues[leaf].limited.iter().take_while(|(needed, _)| needed.0 <= reach);

@@ -15,6 +15,8 @@ pub(crate) struct MaxTree {
 pub(crate) struct Need<'a> {
     pub(crate) first_column: usize,
     pub(crate) amounts: &'a [i64],
+    /// Whether the branch with less in column 0 is tried first, and not the one with more.
+    pub(crate) prefers_less: bool,
 }
 
 impl MaxTree {
@@ -42,7 +44,7 @@ impl MaxTree {
         true
     }
 
-    /// Offers `visit` the leaves that meet `need`, until it takes one. The branch with more in column 0 goes first.
+    /// Offers `visit` the leaves that meet `need`, until it takes one.
     pub(crate) fn find<T>(&self, need: Need<'_>, visit: &mut impl FnMut(usize) -> Option<T>) -> Option<T> {
         self.find_below(1, need, visit)
     }
@@ -55,7 +57,8 @@ impl MaxTree {
             return visit(row - self.leaves);
         }
         let left = 2 * row;
-        let first = left + usize::from(self.cells[left * self.columns] < self.cells[(left + 1) * self.columns]);
+        let (in_left, in_right) = (self.cells[left * self.columns], self.cells[(left + 1) * self.columns]);
+        let first = left + usize::from(if need.prefers_less { in_right < in_left } else { in_left < in_right });
         self.find_below(first, need, visit).or_else(|| self.find_below(first ^ 1, need, visit))
     }
 

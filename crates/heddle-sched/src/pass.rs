@@ -2,16 +2,17 @@
 //!
 //! Each step grants, holds a node, or takes something out of line, so a pass costs what it achieves.
 
-use heddle_model::Time;
+use heddle_model::{Resource, SchedulerKind, Time};
 
 use crate::asks::AskId;
 use crate::books::Usage;
 use crate::containers::Grant;
 use crate::line::Head;
+use crate::preempt::Notice;
 use crate::rank::Rank;
 use crate::search::{Found, Site};
 use crate::seats::Parked;
-use crate::{AppKey, AskKey, Scheduler};
+use crate::{AppKey, AskKey, QueueKey, Scheduler};
 
 /// The most containers in one run of grants, so that a pass can yield in time.
 const LONGEST_RUN: u32 = 1024;
@@ -20,7 +21,7 @@ const LONGEST_RUN: u32 = 1024;
 pub enum Progress {
     /// Nothing more can be granted until something changes, or until [`Scheduler::next_deadline`].
     Settled,
-    /// The budget ran out.
+    /// The budget ran out, or there are [notices](Scheduler::take_notices) to act on first.
     Unfinished,
 }
 
@@ -28,7 +29,7 @@ impl Scheduler {
     /// Appends to `grants`. It stops soon after `budget` units of [`work`](Scheduler::work).
     pub fn pass(&mut self, budget: u64, grants: &mut Vec<Grant>) -> Progress {
         let stop_at = self.work.saturating_add(budget);
-        self.apply_cluster_size();
+        self.remove_idle_queues();
         while let Some(&(_, line, ask)) = self.delays.first().filter(|(time, ..)| *time <= self.now) {
             self.set_alarm(line, ask, None);
             self.wake(line, ask);
@@ -36,24 +37,44 @@ impl Scheduler {
         let mut out_of_budget = false;
         loop {
             self.take_in_changes(grants);
-            let Some((line, head)) = self.next_in_line() else { return Progress::Settled };
-            if out_of_budget {
-                return Progress::Unfinished;
+            match self.next_in_line() {
+                Some(_) if out_of_budget => return Progress::Unfinished,
+                Some((line, head)) => self.serve(line, head, grants),
+                None if self.admit_under_risen_limits() || self.reject_impatient_asks() => {}
+                // The caller hears of the kills before their space is granted.
+                None if self.preempt() => return Progress::Unfinished,
+                None => return Progress::Settled,
             }
-            self.serve(line, head, grants);
             out_of_budget = self.work >= stop_at;
         }
     }
 
     /// When a pass is due even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.delays.first().map(|&(time, ..)| time)
+        let (delay, idle_queue) = (self.delays.first().map(|due| due.0), self.idle_queues.first().map(|due| due.0));
+        [delay, idle_queue, self.preemption.next_round].into_iter().flatten().min()
     }
 
     pub(crate) fn rerank(&mut self, app: AppKey) {
-        let rank = Rank::by_age(&self.apps[app]);
-        for line in &mut self.lines {
+        let rank = Rank::of_app(&self.books, app, &self.apps[app], Resource::ZERO);
+        for index in 0..self.lines.len() {
+            let line = &mut self.lines[index];
+            if line.seats.all.is_empty() && !line.apps.contains_key(app) {
+                continue;
+            }
             self.work += line.rerank(&self.books, app, rank);
+            if line.seats.has_short() {
+                let queues: Vec<_> = self.books.lineage(self.books.apps[app].queue).collect();
+                queues.into_iter().for_each(|queue| self.wake_short_of_room(index, Some(queue)));
+            }
+        }
+    }
+
+    pub(crate) fn rerank_changed_apps(&mut self) {
+        while let Some(app) = self.changes.apps.pop() {
+            if self.apps.contains_key(app) {
+                self.rerank(app);
+            }
         }
     }
 
@@ -63,7 +84,17 @@ impl Scheduler {
     }
 
     fn take_in_changes(&mut self, grants: &mut Vec<Grant>) {
-        while !self.changes.nodes.is_empty() || !self.changes.holders.is_empty() {
+        loop {
+            self.update_shares();
+            if std::mem::take(&mut self.changes.tags) {
+                let constrained: Vec<AskKey> =
+                    self.lines.iter().flat_map(|line| &line.seats.constrained).copied().collect();
+                constrained.into_iter().for_each(|ask| self.reconsider_places(ask));
+            }
+            self.rerank_changed_apps();
+            if self.changes.nodes.is_empty() && self.changes.holders.is_empty() {
+                return;
+            }
             let mut gained_room = false;
             while let Some(node) = self.changes.nodes.pop() {
                 if self.nodes.get(node).is_some() {
@@ -83,45 +114,83 @@ impl Scheduler {
                 self.move_holds_of(ask, grants);
             }
         }
-        while let Some(app) = self.changes.apps.pop() {
-            if self.apps.contains_key(app) {
-                self.rerank(app);
-            }
-        }
     }
 
+    /// A partition lends only what none of the asks that name it can use, to asks that their own has no room for.
     fn next_in_line(&self) -> Option<(usize, Head)> {
-        let with_room =
-            self.lines.iter().enumerate().filter(|(_, line)| self.pools[line.partition].most_free_memory().is_some());
-        with_room.filter_map(|(index, line)| Some((index, line.head(self.books.root)?))).next()
+        let lines = || self.lines.iter().enumerate().filter(|(_, line)| !line.seats.all.is_empty());
+        let in_order = lines().filter(|(_, line)| !line.lends).chain(lines().filter(|(_, line)| line.lends));
+        let mut with_room = in_order.filter(|(_, line)| self.pools[line.partition].most_free_memory().is_some());
+        with_room.find_map(|(index, line)| Some((index, line.head(self.books.root)?)))
+    }
+
+    /// Returns whether there were any.
+    fn reject_impatient_asks(&mut self) -> bool {
+        let before = self.notices.len();
+        while let Some(key) = self.changes.impatient.pop() {
+            if let Some(ask) = self.asks.get(key).filter(|ask| ask.any.count > 0 && ask.any.spec.impatient) {
+                self.notices.push(Notice::Rejected(
+                    self.apps[ask.app].attempt.app,
+                    ask.any.spec.clone(),
+                    ask.any.count,
+                ));
+                self.drop_ask(key);
+            }
+        }
+        self.notices.len() > before
+    }
+
+    /// What the head may take under its queues' maxima. If that is too little, it is taken out of line.
+    fn room_for(&mut self, index: usize, head: Head, most: u32) -> Option<Resource> {
+        let (books, line) = (&self.books, &mut self.lines[index]);
+        let (rules, size, partition) = (&books.rules, self.asks[head.ask].largest_size(), line.partition);
+        let (is_fair, lends) = (books.policy.kind == SchedulerKind::Fair, line.lends);
+        let limiting = || books.lineage(head.leaf).filter(|&queue| !(lends || is_fair && queue == books.root));
+        let is_short = |queue: QueueKey, size: &Resource| !rules.fits(size, &books.own_room(queue, partition));
+        let short = limiting().find(|&queue| is_short(queue, &size));
+        if is_fair || lends {
+            let rooms = limiting().map(|queue| books.own_room(queue, partition));
+            let room = rooms.fold(Resource::ZERO.map(|_| i64::MAX), Resource::each_min);
+            match short {
+                Some(short) if is_short(short, &rules.minimum) => line.stall(books, short),
+                Some(short) => self.park(index, head.ask, Parked::Short(short, size)),
+                None => return Some(room),
+            }
+            return None;
+        }
+        let (mut room, binding) = line.room(books, head.leaf, size.memory() * i64::from(most));
+        match short {
+            _ if size.memory() > room.memory() => line.stall(books, binding),
+            Some(short) if size.vcores() > room.vcores() => line.stall(books, short),
+            // An ask for a GPU must not hold up all the asks that need none.
+            Some(short) => self.park(index, head.ask, Parked::Short(short, size)),
+            None => {
+                // A run may overtake stalled queues, which are in no list, so it stops short of all that they withhold.
+                room[0] -= line.withheld_sum;
+                return Some(room);
+            }
+        }
+        None
     }
 
     fn serve(&mut self, index: usize, head: Head, grants: &mut Vec<Grant>) {
         self.work += 1;
         let (books, line, ask) = (&self.books, &mut self.lines[index], &self.asks[head.ask]);
-        let (rules, scale, size) = (&books.rules, books.scale(line.partition), *ask.size());
-        let used = books.users[head.user].shares[line.partition].used;
-        let limit = books.weighted(head.user, books.active_user_limit(head.leaf, line.partition));
-        if !scale.at_most(&used, &limit) {
+        let (size, used) = (*ask.size(), books.users[head.user].shares[line.partition].used);
+        let limit = books.limit_of(head.leaf, head.user, line.partition, line.among());
+        if limit.is_some_and(|limit| !books.scale(line.partition).at_most(&used, &limit)) {
             return line.limit_user(books, head);
         }
         // Any grant can raise the limit, and so let back a user who goes before this one.
         let most = if ask.mixed_sizes || line.has_limited_users(head.leaf) { 1 } else { ask.unheld().min(LONGEST_RUN) };
-        let largest = ask.largest_size();
-        let (mut room, binding) = line.room(books, head.leaf, largest.memory() * i64::from(most));
-        if !rules.fits(&largest, &room) {
-            let short = |&queue: &_| !rules.fits(&largest, &books.own_room(queue, line.partition));
-            let short_of_other = books.lineage(head.leaf).find(short).filter(|_| largest.memory() <= room.memory());
-            return line.stall(books, short_of_other.unwrap_or(binding));
-        }
-        // A run may overtake stalled queues, which are in no list, so it stops short of all that they withhold.
-        room[0] -= line.withheld_sum;
+        let Some(room) = self.room_for(index, head, most) else { return };
+        let (books, line) = (&self.books, &self.lines[index]);
         // A user's limit never falls while they alone are served, so the one in hand is safe for the whole run.
         let run = longest_run(most, |earlier| {
             let taken = size * earlier.into();
-            rules.fits(&(taken + size), &room)
-                && scale.at_most(&(used + taken), &limit)
-                && line.stays_ahead(books, head, taken)
+            books.rules.fits(&(taken + size), &room)
+                && limit.is_none_or(|limit| books.scale(line.partition).at_most(&(used + taken), &limit))
+                && line.stays_ahead(books, head, taken, Rank::of_app(books, head.app, &self.apps[head.app], taken))
         });
 
         let first = grants.len();
@@ -129,14 +198,18 @@ impl Scheduler {
             match self.search(index, head.ask) {
                 Found::Fits(site) => grants.push(self.place(head.ask, site)),
                 _ if grants.len() > first => break,
-                Found::Closest(node) => return self.hold(head.ask, node),
+                Found::Closest(node) if !self.lines[index].lends && self.may_hold(head.ask) => {
+                    return self.hold(head.ask, node);
+                }
                 Found::Later(time) => {
                     self.set_alarm(index, head.ask, Some(time));
                     self.lines[index].apps[head.app].delayed = true;
                     return self.changes.apps.mark(head.app);
                 }
-                Found::Nothing if self.asks[head.ask].any.relax => return self.park(index, head.ask, Parked::Space),
-                Found::Nothing => return self.park(index, head.ask, Parked::Places),
+                Found::Closest(_) | Found::Nothing if self.asks[head.ask].any.relax => {
+                    return self.park(index, head.ask, Parked::Space);
+                }
+                Found::Closest(_) | Found::Nothing => return self.park(index, head.ask, Parked::Places),
             }
         }
         self.charge(head.ask, &grants[first..]);

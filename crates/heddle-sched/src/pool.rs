@@ -33,7 +33,10 @@ pub(crate) struct Position {
 /// What of a node a size must fit in.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fit {
+    /// Its free space. The node with the most is chosen.
     Free,
+    /// The same, but a node with little is chosen.
+    Tight,
     Total,
 }
 
@@ -79,7 +82,7 @@ impl Pool {
         }
     }
 
-    /// The node with the most free memory that `size` fits, unless it or its rack is turned down.
+    /// A node that `size` fits, unless it or its rack is turned down.
     pub(crate) fn find(
         &self,
         size: &Resource,
@@ -104,7 +107,8 @@ impl Pool {
     }
 
     fn need<'a>(&self, size: &'a Resource, fit: Fit) -> Need<'a> {
-        Need { first_column: if fit == Fit::Free { 0 } else { self.width }, amounts: &size.amounts()[..self.width] }
+        let first_column = if fit == Fit::Total { self.width } else { 0 };
+        Need { first_column, amounts: &size.amounts()[..self.width], prefers_less: fit == Fit::Tight }
     }
 }
 

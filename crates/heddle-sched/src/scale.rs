@@ -9,6 +9,7 @@ pub(crate) struct Rules {
     /// How many resource types, from the first, a container must fit in.
     pub(crate) width: usize,
     pub(crate) minimum: Resource,
+    pub(crate) step: Resource,
     pub(crate) maximum: Resource,
 }
 
@@ -16,14 +17,14 @@ impl Rules {
     pub(crate) fn new(policy: &SchedulerPolicy) -> Rules {
         let width = match policy.calculator {
             Calculator::Memory => 1,
-            Calculator::Dominant => 2,
+            Calculator::Dominant => policy.resource_types.all().len(),
         };
-        Rules {
-            calculator: policy.calculator,
-            width,
-            minimum: policy.minimum_allocation,
-            maximum: policy.maximum_allocation,
+        let (step, mut minimum) = (policy.increment.map(|step| step.max(1)), policy.minimum_allocation);
+        // A fair file's minimum may be zero, and containers of no size would never run out.
+        if minimum[0] <= 0 {
+            minimum[0] = step[0];
         }
+        Rules { calculator: policy.calculator, width, minimum, step, maximum: policy.maximum_allocation }
     }
 
     pub(crate) fn fits(&self, size: &Resource, room: &Resource) -> bool {
@@ -38,7 +39,7 @@ impl Rules {
     fn each(&self, amount: Resource, change: impl Fn(i64, i64) -> i64) -> Resource {
         let mut changed = Resource::ZERO;
         for kind in 0..self.width {
-            changed[kind] = change(amount[kind], self.minimum[kind].max(1));
+            changed[kind] = change(amount[kind], self.step[kind]);
         }
         changed
     }
@@ -101,6 +102,12 @@ impl Scale<'_> {
         present
             .map(|(&amount, &total)| amount as f64 / total as f64)
             .fold(Measure(0.0, 0.0), |top, share| Measure(top.0.max(share), top.1.max(top.0.min(share))))
+    }
+
+    /// The type of which `amount` is the largest share.
+    pub(crate) fn dominant_kind(&self, amount: &Resource) -> usize {
+        let share = |kind: usize| amount[kind] as f64 / self.total[kind].max(1) as f64;
+        (0..Resource::MAX_TYPES).rev().max_by(|&one, &other| share(one).total_cmp(&share(other))).unwrap_or(0)
     }
 
     pub(crate) fn at_most(&self, amount: &Resource, limit: &Resource) -> bool {

@@ -4,14 +4,15 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use heddle_model::{Resource, Time};
+use heddle_model::{Delay, Resource, Time};
 
 use crate::asks::Ask;
+use crate::constraints::{Judge, next_stage};
 use crate::nodes::{Node, Nodes};
 use crate::pool::{Fit, Pool};
 use crate::scale::Rules;
 use crate::seats::Seats;
-use crate::{AskKey, Name, NodeKey, Scheduler};
+use crate::{AskKey, Name, NodeKey, PartitionId, Scheduler};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
@@ -45,9 +46,16 @@ struct Search<'a> {
     nodes: &'a Nodes,
     pool: &'a Pool,
     rules: &'a Rules,
+    judge: Judge<'a>,
+    partition: PartitionId,
+    /// How a node with room is chosen.
+    fit: Fit,
     now: Time,
-    rack_opens: Time,
-    any_opens: Time,
+    /// How long it has been turning down space.
+    waited: Duration,
+    /// When it accepts a preferred rack, and any place. `None` is never.
+    rack_opens: Option<Time>,
+    any_opens: Option<Time>,
     looked_at: Cell<u64>,
 }
 
@@ -62,67 +70,89 @@ struct Fallback {
 impl Scheduler {
     pub(crate) fn search(&mut self, line: usize, key: AskKey) -> Found {
         let ask = &self.asks[key];
-        let (rack_wait, any_wait) = self.locality_waits(ask);
+        let delay = self.delay_of(ask);
         let line = &mut self.lines[line];
         let since = line.seats.all[key].declined_at.unwrap_or(self.now);
-        let search = Search {
+        let mut search = Search {
             key,
             ask,
             blacklist: &self.apps[ask.app].blacklist,
             nodes: &self.nodes,
             pool: &self.pools[line.partition],
             rules: &self.books.rules,
+            judge: Judge { tags: &self.tags, apps: &self.apps, app: ask.app },
+            partition: line.partition,
+            fit: if self.books.policy.pack { Fit::Tight } else { Fit::Free },
             now: self.now,
-            rack_opens: since + rack_wait,
-            any_opens: since + any_wait,
+            waited: self.now.since(since),
+            rack_opens: delay.rack.map(|wait| since + wait),
+            any_opens: delay.any.map(|wait| since + wait),
             looked_at: Cell::new(0),
         };
-        let found = search.run(&mut line.seats);
+        let mut found = search.run(&mut line.seats);
+        if let (Found::Closest(_) | Found::Nothing, Some(constraint)) = (&found, &ask.any.spec.constraint)
+            && let Some(wait) = next_stage(constraint, search.waited)
+        {
+            search.waited = Duration::MAX;
+            if search.pool.find(ask.size(), Fit::Free, |_| true, |node| search.accepts(node)).is_some() {
+                found = Found::Later(since + wait);
+            }
+        }
         self.work += 1 + search.looked_at.get();
         let declined_at = &mut line.seats.all[key].declined_at;
         match found {
             Found::Later(_) => *declined_at = Some(since),
             Found::Fits(Site { level: Level::Host, .. }) => *declined_at = None,
-            Found::Fits(Site { level: Level::Rack, .. }) if self.locality.rack_grant_resets => *declined_at = None,
+            Found::Fits(Site { level: Level::Rack, .. }) if self.books.policy.locality.rack_grant_resets => {
+                *declined_at = None
+            }
             _ => {}
         }
         found
     }
 
-    /// The best level at which the ask's rows accept the node, delays and free space aside.
+    /// The best level at which the ask would accept the node, once it had room and any delay had passed.
     pub(crate) fn level_on(&self, ask: &Ask, key: NodeKey) -> Option<Level> {
-        let node = &self.nodes[key];
+        let (node, judge) = (&self.nodes[key], Judge { tags: &self.tags, apps: &self.apps, app: ask.app });
+        let is_allowed = ask.pinned.is_some() || !is_barred(&self.apps[ask.app].blacklist, node);
+        let meets = |constraint| judge.accepts(constraint, key, node, Duration::MAX);
+        self.level_by_rows(ask, key).filter(|_| is_allowed && ask.any.spec.constraint.as_deref().is_none_or(meets))
+    }
+
+    pub(crate) fn level_by_rows(&self, ask: &Ask, key: NodeKey) -> Option<Level> {
         if let Some(pinned) = ask.pinned {
             return (pinned == key).then_some(Level::Host);
         }
-        if is_barred(&self.apps[ask.app].blacklist, node) {
-            return None;
-        }
+        let (node, delay) = (&self.nodes[key], self.delay_of(ask));
         match ask.places.get(&node.rack) {
             Some(_) if ask.places.contains_key(&node.host) => Some(Level::Host),
-            Some(rack) => rack.relax.then_some(Level::Rack),
-            None => ask.any.relax.then_some(Level::Any),
+            Some(rack) => (rack.relax && delay.rack.is_some()).then_some(Level::Rack),
+            None => (ask.any.relax && delay.any.is_some()).then_some(Level::Any),
         }
     }
 
-    /// How long the ask turns down a preferred rack, and any other place. Hadoop counts offers instead, and every
-    /// node makes one offer in a heartbeat interval.
-    fn locality_waits(&self, ask: &Ask) -> (Duration, Duration) {
+    /// The app's tags win over its queue, and that over Hadoop's keys. Those count offers, and every node makes one
+    /// offer in a heartbeat interval.
+    fn delay_of(&self, ask: &Ask) -> Delay {
         if ask.places.is_empty() {
-            return (Duration::ZERO, Duration::ZERO);
+            return Delay::NONE;
         }
-        let nodes = self.books.node_count().max(1) as u64;
-        let wait = |offers: u64| self.locality.heartbeat_interval.mul_f64(offers.min(nodes) as f64 / nodes as f64);
-        let before_rack = u64::from(self.locality.offers_before_rack);
-        let before_any = match self.locality.more_offers_before_any {
-            Some(more) => before_rack + u64::from(more),
-            None => u64::from(ask.any.count) * (ask.places.len() as u64).min(nodes) / nodes,
-        };
-        (wait(before_rack), wait(before_any))
+        let (spec, locality) = (&ask.any.spec, &self.books.policy.locality);
+        let of_queue = self.books.queues[self.books.apps[ask.app].queue].policy.delay;
+        self.apps[ask.app].delays.of(spec.priority, spec.request).or(of_queue).or(locality.fixed).unwrap_or_else(|| {
+            let nodes = self.books.node_count().max(1) as u64;
+            let wait = |offers: u64| Some(locality.heartbeat_interval.mul_f64(offers.min(nodes) as f64 / nodes as f64));
+            let before_rack = u64::from(locality.offers_before_rack);
+            let before_any = match locality.more_offers_before_any {
+                Some(more) => before_rack + u64::from(more),
+                None => u64::from(ask.any.count) * (ask.places.len() as u64).min(nodes) / nodes,
+            };
+            Delay { rack: wait(before_rack), any: wait(before_any) }
+        })
     }
 }
 
-fn is_barred(blacklist: &HashSet<Name>, node: &Node) -> bool {
+pub(crate) fn is_barred(blacklist: &HashSet<Name>, node: &Node) -> bool {
     !blacklist.is_empty() && (blacklist.contains(&node.host) || blacklist.contains(&node.rack))
 }
 
@@ -151,7 +181,7 @@ impl Search<'_> {
                     Some(pinned) => pinned == key,
                     None => self.ask.places.contains_key(&node.rack) && self.accepts(key),
                 };
-                if is_named && node.open && node.partition == self.ask.partition {
+                if is_named && node.open && node.partition == self.partition {
                     if self.rules.fits(size, &node.free) {
                         return Some(key);
                     } else if self.rules.fits(self.ask.size(), &node.total) {
@@ -168,14 +198,16 @@ impl Search<'_> {
     fn in_racks(&self, seats: &mut Seats, fallback: &mut Fallback) -> Option<NodeKey> {
         while let Some(rack) = seats.all[self.key].racks.first().cloned() {
             self.looked_at.set(self.looked_at.get() + 1);
-            if self.ask.places[&rack].relax && !self.blacklist.contains(&rack) {
+            if let Some(opens) =
+                self.rack_opens.filter(|_| self.ask.places[&rack].relax && !self.blacklist.contains(&rack))
+            {
                 let find = |size, fit| self.pool.find_in(&rack, size, fit, |node| self.accepts(node));
-                if let Some(node) = find(self.size_at(&rack), Fit::Free) {
-                    return fallback.now_or_later(node, self.now, self.rack_opens);
+                if let Some(node) = find(self.size_at(&rack), self.fit) {
+                    return fallback.now_or_later(node, self.now, opens);
                 } else if fallback.closest.is_none()
                     && let Some(node) = find(self.ask.size(), Fit::Total)
                 {
-                    fallback.note_closest(node, self.now, self.rack_opens);
+                    fallback.note_closest(node, self.now, opens);
                     // Until the delay has passed the rack stays a candidate, to be held then.
                     fallback.closest?;
                 }
@@ -187,21 +219,19 @@ impl Search<'_> {
     }
 
     fn anywhere(&self, fallback: &mut Fallback) -> Option<NodeKey> {
-        if !self.ask.any.relax {
-            return None;
-        }
+        let opens = self.any_opens.filter(|_| self.ask.any.relax)?;
         let rack_will_do = |rack: &Name| {
             self.looked_at.set(self.looked_at.get() + 1);
             self.ask.places.get(rack).is_none_or(|row| row.relax) && !self.blacklist.contains(rack)
         };
         let find = |fit| self.pool.find(self.ask.size(), fit, rack_will_do, |node| self.accepts(node));
-        if let Some(node) = find(Fit::Free) {
-            return fallback.now_or_later(node, self.now, self.any_opens);
+        if let Some(node) = find(self.fit) {
+            return fallback.now_or_later(node, self.now, opens);
         }
         if fallback.closest.is_none()
             && let Some(node) = find(Fit::Total)
         {
-            fallback.note_closest(node, self.now, self.any_opens);
+            fallback.note_closest(node, self.now, opens);
         }
         None
     }
@@ -213,7 +243,9 @@ impl Search<'_> {
 
     fn accepts(&self, node: NodeKey) -> bool {
         self.looked_at.set(self.looked_at.get() + 1);
-        self.blacklist.is_empty() || !is_barred(self.blacklist, &self.nodes[node])
+        let meets = |constraint| self.judge.accepts(constraint, node, &self.nodes[node], self.waited);
+        (self.blacklist.is_empty() || !is_barred(self.blacklist, &self.nodes[node]))
+            && self.ask.any.spec.constraint.as_deref().is_none_or(meets)
     }
 }
 

@@ -6,10 +6,10 @@ use heddle_model::{Resource, Time};
 use rustc_hash::FxHashSet;
 use slotmap::SecondaryMap;
 
-use crate::asks::is_rack;
+use crate::asks::{Ask, is_rack};
 use crate::line::Line;
 use crate::rank::Rank;
-use crate::{AskKey, Name, NodeKey, Scheduler};
+use crate::{AskKey, DEFAULT_PARTITION, Name, NodeKey, QueueKey, Scheduler};
 
 #[derive(Default)]
 pub(crate) struct Seats {
@@ -18,6 +18,10 @@ pub(crate) struct Seats {
     watchers: HashMap<Name, FxHashSet<AskKey>>,
     /// The asks that are parked for space, by size.
     shapes: BTreeMap<Resource, FxHashSet<AskKey>>,
+    /// The asks that are parked under a queue's maximum, by that queue and their size.
+    short: BTreeMap<(QueueKey, Resource), BTreeSet<AskKey>>,
+    /// The asks that have a constraint.
+    pub(crate) constrained: BTreeSet<AskKey>,
 }
 
 #[derive(Default)]
@@ -30,13 +34,15 @@ pub(crate) struct Seat {
     /// When it first turned down space in the hope of a better place.
     pub(crate) declined_at: Option<Time>,
     /// Its entry in the scheduler's `delays`.
-    alarm: Option<Time>,
+    pub(crate) alarm: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Parked {
     /// No open node will do. It wakes when one that is large enough gains room.
     Space,
+    /// It is too large for what is left under this queue's maximum, and others may pass it.
+    Short(QueueKey, Resource),
     /// It takes only named places, and watches them all.
     Places,
     /// It holds a node for every container that it wants.
@@ -56,9 +62,23 @@ impl Seats {
         self.watchers.values().map(FxHashSet::len).sum()
     }
 
-    fn leave_shape(&mut self, size: &Resource, ask: AskKey) {
-        if self.shapes.get_mut(size).is_some_and(|asks| asks.remove(&ask) && asks.is_empty()) {
-            self.shapes.remove(size);
+    pub(crate) fn has_short(&self) -> bool {
+        !self.short.is_empty()
+    }
+
+    fn unpark(&mut self, parked: Option<Parked>, size: &Resource, ask: AskKey) {
+        match parked {
+            Some(Parked::Space) => {
+                if self.shapes.get_mut(size).is_some_and(|asks| asks.remove(&ask) && asks.is_empty()) {
+                    self.shapes.remove(size);
+                }
+            }
+            Some(Parked::Short(queue, size)) => {
+                if self.short.get_mut(&(queue, size)).is_some_and(|asks| asks.remove(&ask) && asks.is_empty()) {
+                    self.short.remove(&(queue, size));
+                }
+            }
+            Some(Parked::Places | Parked::Held) | None => {}
         }
     }
 }
@@ -84,12 +104,13 @@ impl Scheduler {
     /// Seats and wakes an ask that can be served. One that cannot leaves every index, and its rows only stay stored.
     pub(crate) fn reseat(&mut self, key: AskKey) {
         for index in 0..self.lines.len() {
+            let belongs = self.belongs_in(&self.lines[index], &self.asks[key]);
             let (ask, line) = (&self.asks[key], &mut self.lines[index]);
-            let belongs = ask.any.count > 0 && self.apps[ask.app].admitted && line.partition == ask.partition;
             let is_seated = line.seats.all.contains_key(key);
             if belongs && !is_seated {
                 line.add_app(ask.app, self.books.apps[ask.app].user);
                 line.seats.all.insert(key, Seat::default());
+                line.seats.constrained.extend(ask.any.spec.constraint.as_ref().map(|_| key));
                 ask.places.keys().for_each(|name| line.offer_place(key, name));
                 self.work += ask.places.len() as u64;
             }
@@ -101,9 +122,34 @@ impl Scheduler {
                 let (ask, line) = (&self.asks[key], &mut self.lines[index]);
                 ask.places.keys().for_each(|name| line.forget_place(key, name));
                 line.seats.all.remove(key);
+                line.seats.constrained.remove(&key);
                 line.apps[ask.app].delayed = false;
             }
         }
+    }
+
+    pub(crate) fn belongs_in(&self, line: &Line, ask: &Ask) -> bool {
+        let may_borrow = || {
+            let is_plain = ask.partition == DEFAULT_PARTITION && !ask.any.spec.master && ask.pinned.is_none();
+            is_plain && !self.books.partitions[line.partition].exclusive
+        };
+        ask.any.count > 0
+            && self.apps[ask.app].is_admitted()
+            && if line.lends { may_borrow() } else { line.partition == ask.partition }
+    }
+
+    /// Wakes the asks that now fit under the maximum of one queue, or of any.
+    pub(crate) fn wake_short_of_room(&mut self, index: usize, queue: Option<QueueKey>) {
+        let line = &self.lines[index];
+        let parked = match queue {
+            Some(queue) => line.seats.short.range((queue, Resource::ZERO)..),
+            None => line.seats.short.range(..),
+        };
+        let parked = parked.take_while(|((short_in, _), _)| queue.is_none_or(|queue| queue == *short_in));
+        let fitting = parked
+            .filter(|((queue, size), _)| self.books.rules.fits(size, &self.books.own_room(*queue, line.partition)));
+        let woken: Vec<AskKey> = fitting.flat_map(|(_, asks)| asks).copied().collect();
+        woken.into_iter().for_each(|ask| self.wake(index, ask));
     }
 
     /// What the ask may take has changed, so places that were no use may be, and nodes that it holds may not.
@@ -168,11 +214,12 @@ impl Scheduler {
         let (ask, line) = (&self.asks[key], &mut self.lines[line]);
         let seat = &mut line.seats.all[key];
         line.apps[ask.app].asks.relist(key, &mut seat.listed, parked.is_none().then(|| Rank::of_ask(ask.id)));
-        if std::mem::replace(&mut seat.parked, parked) == Some(Parked::Space) {
-            line.seats.leave_shape(ask.size(), key);
-        }
-        if parked == Some(Parked::Space) {
-            line.seats.shapes.entry(*ask.size()).or_default().insert(key);
+        let (before, seats) = (std::mem::replace(&mut seat.parked, parked), &mut line.seats);
+        seats.unpark(before, ask.size(), key);
+        match parked {
+            Some(Parked::Space) => _ = seats.shapes.entry(*ask.size()).or_default().insert(key),
+            Some(Parked::Short(queue, size)) => _ = seats.short.entry((queue, size)).or_default().insert(key),
+            Some(Parked::Places | Parked::Held) | None => {}
         }
         self.changes.apps.mark(ask.app);
     }

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_core::{AppRecord, Core, Effect, Endpoint, Event, Exit, MasterNews, NodeNews, Settings, Submission};
+use heddle_core::{
+    AppRecord, Core, Effect, Endpoint, Event, Exit, MasterNews, NodeNews, Refused, Settings, Submission,
+};
 use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, QueuePolicy, Resource};
 use heddle_model::{SchedulerPolicy, Time};
-use heddle_sched::{Books, Grant, NodeKey, Place, Progress, QueueShare, Row, Spec};
+use heddle_sched::{Books, Grant, NodeFacts, NodeKey, Place, Progress, QueueShare, Row, Spec};
 use slotmap::SlotMap;
 
 use crate::checks::{self, Ledger};
@@ -24,7 +26,7 @@ pub(crate) struct Rig {
     core: Core,
     published: Books,
     now: Time,
-    names: SlotMap<NodeKey, (String, String)>,
+    names: SlotMap<NodeKey, NodeFacts>,
     records: BTreeMap<AppId, Arc<AppRecord>>,
 }
 
@@ -44,8 +46,7 @@ pub(crate) fn settings() -> Settings {
 /// A leaf that only its maximum limits.
 pub(crate) fn open_queue(name: &str, capacity: f32) -> QueuePolicy {
     let mut queue = QueuePolicy::new(name, capacity);
-    (queue.user_limit_factor, queue.maximum_am_share) = (None, 1.0);
-    (queue.maximum_apps, queue.maximum_apps_per_user) = (usize::MAX, usize::MAX);
+    (queue.user_limit_factor, queue.share.am_share, queue.maximum_apps) = (None, Some(1.0), Some(usize::MAX));
     queue
 }
 
@@ -79,7 +80,7 @@ pub(crate) fn managed(app: &mut Submission, rows: Vec<Row>) {
 impl Rig {
     pub(crate) fn new(policy: &SchedulerPolicy, settings: Settings) -> Rig {
         let now = Time(1_700_000_000_000);
-        let core = Core::new(settings, policy, now);
+        let core = Core::new(settings, Arc::new(policy.clone()), now);
         let (effects, ledger, published, names, records) = Default::default();
         Rig { budget: u64::MAX, audits: true, effects, ledger, core, published, now, names, records }
     }
@@ -112,19 +113,23 @@ impl Rig {
     }
 
     pub(crate) fn add_node(&mut self, host: &str, rack: &str, total: Resource) -> NodeKey {
-        let node = self.names.insert((host.to_owned(), rack.to_owned()));
+        let node = self.names.insert(NodeFacts { host: host.into(), rack: rack.into(), ..NodeFacts::default() });
         self.size_node(node, total);
         node
     }
 
     /// Also brings back a node that was lost.
     pub(crate) fn size_node(&mut self, node: NodeKey, total: Resource) {
-        let (host, rack) = &self.names[node];
-        self.send(Event::NodeUsable { node, host: host.as_str().into(), rack: rack.as_str().into(), total });
+        self.change_node(node, |facts| facts.total = total);
+    }
+
+    pub(crate) fn change_node(&mut self, node: NodeKey, change: impl FnOnce(&mut NodeFacts)) {
+        change(&mut self.names[node]);
+        self.send(Event::NodeUsable { node, facts: self.names[node].clone() });
     }
 
     pub(crate) fn lose_node(&mut self, node: NodeKey) {
-        self.core.handle(Event::NodeUnusable { node });
+        self.core.handle(Event::NodeUnusable { node }).unwrap();
         self.take_effects();
         self.ledger.untold.retain(|_, grant| grant.node != node);
         self.settle();
@@ -166,7 +171,11 @@ impl Rig {
             kind: String::new(),
             tags: Vec::new(),
             queue: queue.to_owned(),
-            priority: 0,
+            rejection: None,
+            priority: None,
+            lifetime: None,
+            delays: Default::default(),
+            label: Default::default(),
             master_rows: Vec::new(),
             max_attempts: 2,
             failure_window: None,
@@ -186,7 +195,7 @@ impl Rig {
 
     pub(crate) fn register(&mut self, app: AppId) {
         let attempt = self.attempt(app);
-        self.core.handle(Event::MasterLaunched { attempt });
+        self.core.handle(Event::MasterLaunched { attempt }).unwrap();
         self.send(Event::MasterRegistered { attempt, endpoint: Endpoint::default() });
     }
 
@@ -255,10 +264,15 @@ impl Rig {
         self.core.scheduler().work() - before
     }
 
-    fn send(&mut self, event: Event) {
-        self.core.handle(event);
+    pub(crate) fn attempt_to(&mut self, event: Event) -> Result<(), Refused> {
+        let outcome = self.core.handle(event);
         self.take_effects();
         self.settle();
+        outcome
+    }
+
+    fn send(&mut self, event: Event) {
+        self.attempt_to(event).unwrap();
     }
 
     fn settle(&mut self) {

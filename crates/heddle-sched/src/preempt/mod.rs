@@ -1,0 +1,170 @@
+//! Preemption. It kills only for a named waiting ask that then fits, and holds the space for that ask.
+//!
+//! While anything waits, a round runs at each interval. It plans afresh which containers would make room for which
+//! asks, preferring those that it has marked before. A plan is carried out once all its victims have been marked, and
+//! their AMs warned, for the whole wait.
+
+mod entitlement;
+mod ideal;
+mod round;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use heddle_model::{AppId, ContainerId, PreemptionPolicy, Time};
+use rustc_hash::FxHashMap;
+
+use self::round::{Plan, Round};
+use crate::containers::{Ended, Serial, Spec};
+use crate::explain::NoPreemption;
+use crate::{AppKey, NodeKey, QueueKey, Scheduler};
+
+/// What the scheduler has done besides granting.
+pub enum Notice {
+    /// The container has been killed, as by [`Scheduler::kill_container`].
+    Preempted(ContainerId, Ended),
+    /// All of the app's containers that are now marked to be killed.
+    Warned(AppId, Vec<ContainerId>),
+    /// So many containers of an impatient ask could not be placed, and it has been dropped.
+    Rejected(AppId, Arc<Spec>, u32),
+}
+
+#[derive(Default)]
+pub(crate) struct Preemption {
+    pub(crate) next_round: Option<Time>,
+    marks: FxHashMap<(AppKey, Serial), Mark>,
+    warned: BTreeMap<AppKey, Vec<ContainerId>>,
+    /// Nodes whose holds were made by preemption.
+    pub(crate) claimed: BTreeSet<NodeKey>,
+    starved: Starved,
+    /// What the last round made of each waiting app.
+    pub(crate) verdicts: FxHashMap<AppKey, NoPreemption>,
+}
+
+struct Mark {
+    since: Time,
+    last_chosen: Time,
+}
+
+/// Since when each has been below the share that a fair file promises.
+#[derive(Default)]
+struct Starved {
+    apps: FxHashMap<AppKey, Time>,
+    queues: FxHashMap<QueueKey, Time>,
+}
+
+impl Scheduler {
+    /// To be called when a pass has settled. Returns whether it changed anything that a pass should look at.
+    pub(crate) fn preempt(&mut self) -> bool {
+        let anyone_waits = self.books.queues[self.books.root].shares.iter().any(|share| share.pending.containers > 0);
+        let Some(policy) = self.books.policy.preemption.filter(|_| anyone_waits) else {
+            if self.preemption.next_round.take().is_some() {
+                self.warn(BTreeMap::new());
+                self.preemption =
+                    Preemption { claimed: std::mem::take(&mut self.preemption.claimed), ..Preemption::default() };
+            }
+            return false;
+        };
+        let interval = policy.interval.max(std::time::Duration::from_millis(1));
+        if *self.preemption.next_round.get_or_insert(self.now + interval) > self.now {
+            return false;
+        }
+        self.preemption.next_round = Some(self.now + interval);
+        let (mut plans, mut starved, mut verdicts) = (Vec::new(), Starved::default(), FxHashMap::default());
+        for partition in 0..self.books.partitions.len() {
+            let work = Round::new(self, &policy, partition).run(&mut plans, &mut starved, &mut verdicts);
+            self.work += work;
+        }
+        (self.preemption.starved, self.preemption.verdicts) = (starved, verdicts);
+        !policy.observe_only && self.follow(&policy, &plans)
+    }
+
+    fn follow(&mut self, policy: &PreemptionPolicy, plans: &[Plan]) -> bool {
+        let now = self.now;
+        // A container that drops out of the plans for a round or two does not start its wait again.
+        self.preemption
+            .marks
+            .retain(|_, mark| now.since(mark.last_chosen) <= 2 * policy.kill_wait.max(policy.interval));
+        let (mut warned, mut has_acted) = (BTreeMap::<AppKey, Vec<ContainerId>>::new(), false);
+        for plan in plans {
+            let mut due = None;
+            for &victim in &plan.victims {
+                let mark = self.preemption.marks.entry(victim).or_insert(Mark { since: now, last_chosen: now });
+                mark.last_chosen = now;
+                // Even with no wait, the warning goes out a round before the kill.
+                due = due.max(Some(Time(mark.since.0 + 1).max(mark.since + policy.kill_wait)));
+            }
+            if due.is_none_or(|due| due <= now) && self.carry_out(plan) {
+                has_acted = true;
+                continue;
+            }
+            for &(app, serial) in &plan.victims {
+                warned.entry(app).or_default().push(self.grant_of(app, serial).id);
+            }
+            if let Some((ask, due)) = self.asks.get(plan.ask).zip(due) {
+                self.preemption.verdicts.insert(ask.app, NoPreemption::Warned { kill_in: due.since(now) });
+            }
+        }
+        self.warn(warned);
+        has_acted
+    }
+
+    /// A plan may have counted on room that an earlier one, which is not yet due, leaves over.
+    fn carry_out(&mut self, plan: &Plan) -> bool {
+        let Some(ask) = self.asks.get(plan.ask) else { return false };
+        let (node, is_claimed) = (&self.nodes[plan.node], self.preemption.claimed.contains(&plan.node));
+        let mut room = node.free + node.dying_size();
+        plan.victims.iter().for_each(|(app, serial)| room += self.apps[*app].containers[serial].spec.size);
+        node.holds.iter().filter(|_| is_claimed).for_each(|&holder| room -= *self.asks[holder].size());
+        let spare_hold = ask.held.iter().copied().filter(|held| !self.preemption.claimed.contains(held));
+        let spare_hold = spare_hold.max_by_key(|&held| held == plan.node);
+        if !self.books.rules.fits(ask.size(), &room)
+            || ask.unheld() == 0 && spare_hold.is_none()
+            || !self.has_room_for(plan, spare_hold.is_some())
+        {
+            return false;
+        }
+        for &(app, serial) in &plan.victims {
+            let id = self.grant_of(app, serial).id;
+            let ended = self.kill_container(app, id);
+            self.notices.extend(ended.map(|ended| Notice::Preempted(id, ended)));
+            self.preemption.marks.remove(&(app, serial));
+        }
+        // The ask itself is gone if it was to grow one of the victims.
+        if self.asks.contains_key(plan.ask) {
+            spare_hold.inspect(|&held| self.drop_hold(plan.ask, held));
+            if !is_claimed {
+                self.drop_holds_on(plan.node);
+            }
+            self.hold(plan.ask, plan.node);
+            self.preemption.claimed.insert(plan.node);
+        }
+        true
+    }
+
+    /// Whether the maxima above the ask leave room for it once the victims are gone.
+    fn has_room_for(&self, plan: &Plan, is_counted: bool) -> bool {
+        let (books, ask) = (&self.books, &self.asks[plan.ask]);
+        let below_root = books.lineage(books.apps[ask.app].queue).filter(|&queue| queue != books.root);
+        is_counted
+            || below_root.into_iter().all(|queue| {
+                let inside =
+                    plan.victims.iter().filter(|(app, _)| books.lineage(books.apps[*app].queue).any(|q| q == queue));
+                let freed = inside.map(|(app, serial)| self.apps[*app].containers[serial].spec.size);
+                books
+                    .rules
+                    .fits(ask.size(), &freed.fold(books.own_room(queue, ask.partition), |room, size| room + size))
+            })
+    }
+
+    fn warn(&mut self, mut warned: BTreeMap<AppKey, Vec<ContainerId>>) {
+        warned.values_mut().for_each(|containers| containers.sort_unstable());
+        let before = std::mem::take(&mut self.preemption.warned);
+        for &app in before.keys().chain(warned.keys()).collect::<BTreeSet<_>>() {
+            if let Some(live) = self.apps.get(app).filter(|_| before.get(&app) != warned.get(&app)) {
+                self.notices.push(Notice::Warned(live.attempt.app, warned.get(&app).cloned().unwrap_or_default()));
+            }
+        }
+        self.preemption.warned = warned;
+    }
+}
