@@ -27,7 +27,7 @@ pub(crate) fn offer(size: &NodeSize, machine: Resource) -> Resource {
         None => machine.memory() * OFFERED_PERCENT / 100,
     };
     let cores = (machine.vcores() as f64 * size.vcores_per_core).round().max(1.0) as i64;
-    Resource::new(size.memory_mib.unwrap_or(spare), size.vcores.unwrap_or(cores))
+    Resource::new(size.memory_mib.unwrap_or(spare), size.vcores.unwrap_or(cores)) + size.custom
 }
 
 /// The bytes in a line of `/proc` such as `MemTotal:  1024 kB`.
@@ -73,7 +73,13 @@ mod tests {
     #[test]
     fn keys_win_over_the_machine() {
         let machine = Resource::new(10_000, 8);
-        let unset = NodeSize { memory_mib: None, vcores: None, reserved_memory_mib: None, vcores_per_core: 1.0 };
+        let unset = NodeSize {
+            memory_mib: None,
+            vcores: None,
+            reserved_memory_mib: None,
+            vcores_per_core: 1.0,
+            custom: Resource::ZERO,
+        };
         assert_eq!(offer(&unset, machine), Resource::new(8000, 8));
         let shaped = NodeSize { reserved_memory_mib: Some(1000), vcores_per_core: 1.5, ..unset };
         assert_eq!(offer(&shaped, machine), Resource::new(9000, 12));

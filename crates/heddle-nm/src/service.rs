@@ -165,7 +165,7 @@ pub(crate) fn status(record: &Record) -> proto::ContainerStatus {
         state: Some(state.into()),
         diagnostics: Some(outcome.map(|outcome| outcome.diagnostics.clone()).unwrap_or_default()),
         exit_status: Some(outcome.map_or(ExitStatus::INVALID, |outcome| outcome.status).0),
-        size: Some(record.token.size.into()),
+        size: Some(proto::Resource { custom: record.token.extras.custom.clone(), ..record.token.size.into() }),
         execution: Some(proto::Execution::Guaranteed.into()),
         attributes: Vec::new(),
         phase: Some(phase.into()),

@@ -69,9 +69,17 @@ impl Tracker {
         keys.rm_id = reply.rm_id();
         keys.container.install(container_key);
         keys.node.install(node_key);
+        drop(keys);
         self.node.registering.store(false, Ordering::SeqCst);
-        self.size = reply.size.to_model().unwrap_or(self.size);
-        info!("Registered with the RM at {}, offering {}", self.client.address(), self.size);
+        self.take_size(reply.size.as_ref());
+        let settings = &self.node.settings;
+        let offer = settings.resource_types.describe(&self.size);
+        info!("Registered with the RM at {}, offering {offer}", self.client.address());
+        if settings.label.is_some() && !reply.labels_accepted()
+            || settings.attributes.is_some() && !reply.attributes_accepted()
+        {
+            warn!(reason = reply.diagnostics(), "The RM did not take this node's label or attributes");
+        }
         Ok(())
     }
 
@@ -122,9 +130,9 @@ impl Tracker {
 
     /// An order that makes no sense is passed over, so that the others are still carried out.
     fn obey(&mut self, reply: &proto::HeartbeatReply) {
-        let node = &self.node;
         self.response_id = reply.response_id();
-        self.size = reply.size.to_model().unwrap_or(self.size);
+        self.take_size(reply.size.as_ref());
+        let node = &self.node;
         if let Ok(key) = reply.container_key.to_model() {
             node.keys.write().container.install(key);
         }
@@ -154,6 +162,10 @@ impl Tracker {
         }
     }
 
+    fn take_size(&mut self, size: Option<&proto::Resource>) {
+        self.size = size.and_then(|size| size.read(&self.node.settings.resource_types).ok()).unwrap_or(self.size);
+    }
+
     /// The word of the RM needs no signature, so without a token the grant's own fields serve.
     fn resize(&self, container: &proto::Container) -> Result<(), RpcError> {
         let (id, size) = (container.id.to_model()?, container.size.to_model()?);
@@ -168,15 +180,18 @@ impl Tracker {
     fn registration(&self) -> proto::RegisterNodeRequest {
         let running_apps = self.node.apps().into_iter().map(Into::into).collect();
         let containers = self.node.ledger.lock().records().map(held_container).collect();
+        let settings = &self.node.settings;
         proto::RegisterNodeRequest {
             node: Some((&self.node.id).into()),
             http_port: Some(self.node.web_port.into()),
-            size: Some(self.size.into()),
+            size: Some(proto::Resource::new(self.size, &settings.resource_types)),
             version: Some(HADOOP_VERSION.to_owned()),
             containers,
             running_apps,
             physical_size: Some(self.machine.into()),
             status: Some(self.status()),
+            labels: settings.label.as_deref().map(labels),
+            attributes: settings.attributes.as_deref().map(attributes),
         }
     }
 
@@ -184,7 +199,7 @@ impl Tracker {
         let increased = self.node.ledger.lock().take_increased();
         let grant = |token: ContainerToken| proto::Container {
             id: Some(token.container.into()),
-            size: Some(token.size.into()),
+            size: Some(proto::Resource { custom: token.extras.custom, ..token.size.into() }),
             version: Some(token.version),
             ..Default::default()
         };
@@ -194,6 +209,7 @@ impl Tracker {
             status: Some(status),
             container_key: Some(keys.container.current().into()),
             node_key: Some(keys.node.current().into()),
+            ..Default::default()
         }
     }
 
@@ -262,11 +278,20 @@ fn held_container(record: &Record) -> proto::HeldContainer {
         diagnostics: status.diagnostics,
         exit_status: status.exit_status,
         created: Some(token.created.0),
-        label: Some(String::new()),
+        label: Some(token.extras.label.clone().unwrap_or_default()),
         version: Some(token.version),
         execution: status.execution,
         request_id: Some(token.request_id),
     }
+}
+
+fn labels(label: &str) -> proto::Labels {
+    let named = (!label.is_empty()).then(|| proto::Label { name: Some(label.to_owned()), exclusive: None });
+    proto::Labels { labels: named.into_iter().collect() }
+}
+
+fn attributes(pairs: &[(String, String)]) -> proto::Attributes {
+    proto::Attributes { attributes: pairs.iter().map(|(name, value)| proto::Attribute::new(name, value)).collect() }
 }
 
 fn killed_by_rm() -> Outcome {

@@ -95,6 +95,7 @@ impl Rig {
             is_master: false,
             version: 0,
             request_id: 7,
+            extras: Default::default(),
         }
     }
 

@@ -5,6 +5,7 @@ use std::fs;
 use heddle_conf::{NodeSettings, write_properties};
 use heddle_model::Resource;
 use heddle_nm::NodeManager;
+use heddle_wire::proto;
 
 use crate::rig::*;
 
@@ -73,4 +74,19 @@ fn ports_bind_loopback_until_an_address_is_set_and_only_physical_memory_is_check
     assert!(bare.memory.check_physical && !bare.memory.check_virtual);
     assert_eq!(ports(&load(&[("yarn.resourcemanager.hostname", "rm")])), "0.0.0.0:0 0.0.0.0:8042");
     assert_eq!(ports(&load(&[("yarn.nodemanager.address", "a:1")])), "a:1 127.0.0.1:8042");
+}
+
+#[tokio::test]
+async fn custom_resources_the_label_and_attributes_are_offered() {
+    let rig = Rig::new(
+        "yarn.resource-types=widgets .resource-type.widgets=3 .node-labels.provider=config \
+         .node-labels.provider.configured-node-partition=gpu .node-attributes.provider=config \
+         .node-attributes.provider.configured-node-attributes=java,STRING,17",
+    )
+    .await;
+    let offer = rig.site.rm().registrations[0].clone();
+    let widgets = proto::CustomAmount { name: "widgets".to_owned(), amount: Some(3), units: Some(String::new()) };
+    assert_eq!(offer.size.unwrap().custom, [widgets]);
+    assert_eq!(offer.labels.unwrap().labels, [proto::Label { name: Some("gpu".to_owned()), exclusive: None }]);
+    assert_eq!(offer.attributes.unwrap().attributes, [proto::Attribute::new("nm.yarn.io/java", "17")]);
 }

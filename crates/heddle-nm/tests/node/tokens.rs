@@ -126,7 +126,7 @@ async fn an_increase_is_reported_once_and_cannot_be_replayed() {
 
     assert_eq!(rig.order(Default::default()).await.containers[0].size, Some(larger.size.into()));
     let increases: Vec<_> =
-        rig.site.rm().heartbeats.iter().flat_map(|beat| &beat.increased).map(|one| one.size).collect();
+        rig.site.rm().heartbeats.iter().flat_map(|beat| &beat.increased).map(|one| one.size.clone()).collect();
     assert_eq!(increases, [Some(larger.size.into())]);
     rig.node.shutdown().await;
 }
