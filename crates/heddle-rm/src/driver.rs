@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_core::{AppRecord, Core, Effect, Event, Settings};
+use heddle_core::{AppRecord, Core, Effect, Event, Refused, Settings};
 use heddle_model::AppId;
 use heddle_sched::{Grant, Progress};
 use tokio::sync::oneshot;
-use tracing::info;
+use tracing::{info, warn};
 
 use crate::apps::AppTable;
 use crate::cluster::Cluster;
@@ -22,7 +22,7 @@ pub(crate) struct Driver<L> {
     core: Core,
     launch: L,
     mail: Vec<Mail>,
-    receipts: Vec<oneshot::Sender<()>>,
+    receipts: Vec<oneshot::Sender<Refused>>,
 }
 
 impl<L: FnMut(Grant)> Driver<L> {
@@ -34,7 +34,7 @@ impl<L: FnMut(Grant)> Driver<L> {
             finished_apps_kept: cluster.settings.max_completed_apps,
             master_blacklist_threshold: cluster.settings.am_blacklist_threshold,
         };
-        let core = Core::new(settings, &cluster.settings.policy, cluster.now());
+        let core = Core::new(settings, Arc::new(cluster.settings.policy.clone()), cluster.now());
         let mut driver = Driver { cluster, core, launch, mail: Vec::new(), receipts: Vec::new() };
         // Readers need the queues from the first call on.
         driver.turn();
@@ -53,15 +53,14 @@ impl<L: FnMut(Grant)> Driver<L> {
         self.cluster.inbox.take(&mut self.mail);
         self.core.advance_to(self.cluster.now());
         for mail in self.mail.drain(..) {
-            match mail {
-                Mail::Event(event, receipt) => {
-                    self.core.handle(event);
-                    self.receipts.extend(receipt);
-                }
-                Mail::Node(link) => {
-                    let news = link.state.lock().take_news();
-                    self.core.handle(Event::NodeNews { node: link.key, news });
-                }
+            let (event, receipt) = match mail {
+                Mail::Event(event, receipt) => (event, receipt),
+                Mail::Node(link) => (Event::NodeNews { node: link.key, news: link.state.lock().take_news() }, None),
+            };
+            match (self.core.handle(event), receipt) {
+                (Ok(()), receipt) => self.receipts.extend(receipt),
+                (Err(refused), Some(receipt)) => _ = receipt.send(refused),
+                (Err(refused), None) => warn!("{refused}"),
             }
         }
         let progress = self.core.decide(PASS_BUDGET);
@@ -91,6 +90,9 @@ impl<L: FnMut(Grant)> Driver<L> {
                     apps[completion.exit.container.app()].state.lock().outbox.push_completion(completion);
                 }
                 Effect::App(record) => file_record(cluster, &apps, &nodes, record),
+                Effect::Explained { app, waits } => apps[app].state.lock().waits = Some((waits, now)),
+                Effect::Warned { app, containers } => apps[app].state.lock().outbox.warn(containers),
+                Effect::Rejected { app, spec, count } => apps[app].state.lock().outbox.push_rejection(spec, count),
                 Effect::AppDropped(app) => dropped.push(app),
                 Effect::Launch(grant) => {
                     apps[grant.id.app()].state.lock().outbox.add_master(&grant, now);
@@ -105,6 +107,7 @@ impl<L: FnMut(Grant)> Driver<L> {
         if !dropped.is_empty() {
             let mut apps = cluster.apps.write();
             dropped.into_iter().for_each(|app| apps.remove(app));
+            apps.forget_removed_queues(&cluster.books.read());
         }
     }
 }
@@ -116,8 +119,8 @@ fn file_record(cluster: &Cluster, apps: &AppTable, nodes: &NodeTable, record: Ar
         _ => link.heard.stop(),
     }
     let change = link.state.lock().update(record.clone());
-    if change.before != Some(record.state) {
-        apps.count(&record, change.before);
+    if change.before.as_ref().is_none_or(|before| before.state != record.state || before.queue != record.queue) {
+        apps.count(&record, change.before.as_deref());
         let (user, queue) = (&*record.submission.user, &*record.queue);
         info!(
             user,

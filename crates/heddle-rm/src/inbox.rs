@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_core::Event;
+use heddle_core::{Event, Refused};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
 
@@ -27,20 +27,31 @@ struct State {
 }
 
 pub(crate) enum Mail {
-    /// The sender is dropped once the event's effects can be read.
-    Event(Event, Option<oneshot::Sender<()>>),
+    /// The sender is dropped once the event's effects can be read, unless it is used for a refusal.
+    Event(Event, Option<oneshot::Sender<Refused>>),
     /// The node has news, which goes on merging until the driver takes it.
     Node(Arc<NodeLink>),
 }
 
 /// Resolves once the event has been handled, a pass has run, and what came of both can be read.
-pub(crate) struct Receipt(oneshot::Receiver<()>);
+pub(crate) struct Receipt(oneshot::Receiver<Refused>);
 
 impl Receipt {
     pub(crate) async fn handled(&mut self) {
         if !self.0.is_terminated() {
             _ = (&mut self.0).await;
         }
+    }
+
+    pub(crate) async fn outcome(self) -> Result<(), Refused> {
+        self.0.await.map_or(Ok(()), Err)
+    }
+}
+
+/// Waits for an event, if one was sent. Events are handled in order, so the last receipt stands for those before.
+pub(crate) async fn handled(receipt: Option<Receipt>) {
+    if let Some(mut receipt) = receipt {
+        receipt.handled().await;
     }
 }
 

@@ -4,17 +4,23 @@
 //! `driver`, which runs the core on a thread of its own and files its effects with the `apps` and `nodes` that they
 //! concern. Those two tables, with a copy of the scheduler's books, are also the read model.
 
+mod access;
 mod apps;
 mod cluster;
 mod driver;
+mod explain;
+mod groups;
 mod inbox;
 mod keys;
 mod launcher;
 mod liveness;
 mod nodes;
+mod racks;
+mod refresh;
 mod services;
 #[cfg(test)]
 mod tests;
+mod view;
 
 use std::io;
 use std::net::SocketAddr;
@@ -33,10 +39,12 @@ use crate::cluster::Cluster;
 use crate::driver::Driver;
 use crate::launcher::Launcher;
 use crate::services::{AdminService, ClientService, MasterService, TrackerService};
+pub use crate::view::{AppExplanation, QueueView, SchedulerView, ShareView, View};
 
 pub struct ResourceManager {
     cluster: Arc<Cluster>,
     addresses: Addresses,
+    web_listener: Arc<TcpListener>,
     shutdown: CancellationToken,
     tasks: TaskTracker,
     core: JoinHandle<()>,
@@ -49,6 +57,7 @@ pub struct Addresses {
     pub scheduler: SocketAddr,
     pub tracker: SocketAddr,
     pub admin: SocketAddr,
+    pub web: SocketAddr,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,16 +70,19 @@ pub enum StartError {
 
 impl ResourceManager {
     /// `conf_dir` is where the settings came from, to be read again on a refresh.
-    pub async fn start(settings: RmSettings, conf_dir: PathBuf) -> Result<ResourceManager, StartError> {
+    pub async fn start(mut settings: RmSettings, conf_dir: PathBuf) -> Result<ResourceManager, StartError> {
         let (client, client_address) = bind(&settings.client, Some("submit apps, and kill any, as any user")).await?;
         let (scheduler, scheduler_address) = bind(&settings.scheduler, None).await?;
         let (tracker, tracker_address) = bind(&settings.tracker, Some("join as a node")).await?;
         let (admin, admin_address) = bind(&settings.admin, Some("administer the cluster")).await?;
+        let (web, web_address) = bind(&settings.web_listen, Some("read the queues, and why any app waits")).await?;
+        settings.web.port = web_address.port();
         let addresses = Addresses {
             client: client_address,
             scheduler: scheduler_address,
             tracker: tracker_address,
             admin: admin_address,
+            web: web_address,
         };
 
         let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
@@ -80,18 +92,34 @@ impl ResourceManager {
         let core =
             std::thread::Builder::new().name("core".to_owned()).spawn(|| driver.run()).map_err(StartError::Thread)?;
 
-        let rm = ResourceManager { cluster: cluster.clone(), addresses, shutdown, tasks, core };
+        let web_listener = Arc::new(web);
+        let rm = ResourceManager { cluster: cluster.clone(), addresses, web_listener, shutdown, tasks, core };
         rm.serve(client, ClientService(cluster.clone()));
         rm.serve(scheduler, MasterService(cluster.clone()));
         rm.serve(tracker, TrackerService(cluster.clone()));
         rm.serve(admin, AdminService(cluster.clone()));
         rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(liveness::watch(cluster.clone())));
+        rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(refresh::watch_allocation_file(cluster.clone())));
         rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(keys::roll(cluster)));
         Ok(rm)
     }
 
     pub fn addresses(&self) -> Addresses {
         self.addresses
+    }
+
+    /// The RM binds its web port, since tracking URLs name it, and leaves serving it to the caller.
+    pub fn web_listener(&self) -> Arc<TcpListener> {
+        self.web_listener.clone()
+    }
+
+    pub fn view(&self) -> View {
+        View(self.cluster.clone())
+    }
+
+    /// Ends when a shutdown has begun.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.shutdown.clone().cancelled_owned()
     }
 
     pub async fn shut_down(self) {

@@ -13,6 +13,7 @@ use heddle_model::NodeState;
 use tokio::time::sleep;
 
 use crate::cluster::Cluster;
+use crate::inbox::handled;
 
 #[derive(Default)]
 pub(crate) struct Ticks(AtomicU64);
@@ -54,6 +55,7 @@ pub(crate) async fn watch(cluster: Arc<Cluster>) {
         sleep(tick).await;
         let now = cluster.ticks.0.fetch_add(1, Relaxed);
         check_nodes(&cluster, quiet, lost).await;
+        handled(cluster.end_finished_drains()).await;
         if now.is_multiple_of(expired.div_ceil(20)) {
             check_masters(&cluster, expired).await;
         }
@@ -68,15 +70,13 @@ async fn check_nodes(cluster: &Cluster, quiet: u64, lost: u64) {
     let mut last_receipt = None;
     for link in silent {
         if is_silent(&link.heard, lost) {
-            last_receipt = cluster.set_node_state(&link, NodeState::Lost).or(last_receipt);
+            last_receipt = cluster.retire_node(&link, NodeState::Lost).or(last_receipt);
         } else {
             // Checked again under the lock, or a heartbeat just now would leave the node marked quiet.
             link.report(&cluster.inbox, |state| state.set_quiet(is_silent(&link.heard, quiet)));
         }
     }
-    if let Some(mut receipt) = last_receipt {
-        receipt.handled().await;
-    }
+    handled(last_receipt).await;
 }
 
 async fn check_masters(cluster: &Cluster, expired: u64) {

@@ -2,21 +2,25 @@
 
 mod outbox;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use heddle_core::{AppRecord, Completion};
-use heddle_model::{AppId, AppState, AttemptId};
-use heddle_sched::NodeKey;
+use heddle_model::{AppId, AppState, AttemptId, Constraint, Time};
+use heddle_sched::{Books, Name, NodeKey, Wait};
 use heddle_wire::proto;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 pub(crate) use self::outbox::{Delivery, Outbox};
+use crate::access::AppAcls;
 use crate::inbox::Receipt;
 use crate::liveness::Heard;
+
+/// Fewer counts than this are not worth pruning.
+const TALLY_KEPT: usize = 1000;
 
 /// Has every app that the core knows, and those on their way to it.
 #[derive(Default)]
@@ -25,10 +29,12 @@ pub(crate) struct AppTable {
     last_number: i32,
     /// How many apps of each leaf are in each state, with all that have ever ended.
     tally: Mutex<HashMap<(Arc<str>, AppState), i64>>,
+    /// Its size when it was last pruned.
+    tally_pruned_to: usize,
 }
 
-#[derive(Default)]
 pub(crate) struct AppLink {
+    pub(crate) acls: AppAcls,
     pub(crate) heard: Heard,
     /// Held for the length of an AM's call, so that a repeat waits and then finds the stored reply.
     pub(crate) conversation: tokio::sync::Mutex<Conversation>,
@@ -47,6 +53,15 @@ pub(crate) struct Conversation {
     pub(crate) node_changes_seen: u64,
     /// The key of the newest token that the AM has for the RM.
     pub(crate) master_key: i32,
+    /// What the AM registered for its scheduling requests.
+    pub(crate) constraints: Vec<TaggedConstraint>,
+}
+
+/// Where containers that have these allocation tags may go.
+pub(crate) struct TaggedConstraint {
+    pub(crate) tags: Vec<Name>,
+    pub(crate) constraint: Option<Constraint>,
+    pub(crate) label: Option<Name>,
 }
 
 #[derive(Default)]
@@ -59,12 +74,14 @@ pub(crate) struct AppEdge {
     pub(crate) progress: f32,
     /// One that the AM gave after it registered.
     pub(crate) tracking_url: Option<String>,
+    /// The core's last word on why the attempt waits, and when that came.
+    pub(crate) waits: Option<(Arc<[Wait]>, Time)>,
 }
 
 /// What follows from a new record.
 #[derive(Default)]
 pub(crate) struct Change {
-    pub(crate) before: Option<AppState>,
+    pub(crate) before: Option<Arc<AppRecord>>,
     /// Completions that no AM will acknowledge now.
     pub(crate) unclaimed: Vec<Completion>,
     pub(crate) to_clean_up: Vec<NodeKey>,
@@ -80,8 +97,9 @@ impl AppTable {
     pub(crate) fn insert(&mut self, id: AppId, launch: proto::LaunchContext) -> bool {
         let is_new = !self.links.contains_key(&id);
         if is_new {
+            let (acls, heard, conversation) = (AppAcls::new(&launch.acls), Heard::default(), Default::default());
             let state = Mutex::new(AppEdge { launch: Some(Box::new(launch)), ..AppEdge::default() });
-            self.links.insert(id, Arc::new(AppLink { state, ..AppLink::default() }));
+            self.links.insert(id, Arc::new(AppLink { acls, heard, conversation, state }));
         }
         is_new
     }
@@ -98,13 +116,23 @@ impl AppTable {
         self.links.values()
     }
 
-    pub(crate) fn count(&self, record: &AppRecord, before: Option<AppState>) {
+    pub(crate) fn count(&self, record: &AppRecord, before: Option<&AppRecord>) {
         // A rejected app's queue is whatever its user typed.
         if record.attempt().is_some() {
             let mut tally = self.tally.lock();
-            for (state, change) in before.map(|state| (state, -1)).into_iter().chain([(record.state, 1)]) {
-                *tally.entry((record.queue.clone(), state)).or_default() += change;
+            for (record, change) in before.map(|before| (before, -1)).into_iter().chain([(record, 1)]) {
+                *tally.entry((record.queue.clone(), record.state)).or_default() += change;
             }
+        }
+    }
+
+    /// Queues that are made on demand come and go without end. This looks only when the tally has doubled.
+    pub(crate) fn forget_removed_queues(&mut self, books: &Books) {
+        let tally = self.tally.get_mut();
+        if tally.len() > TALLY_KEPT.max(2 * self.tally_pruned_to) {
+            let paths: HashSet<&str> = books.queues().map(|(_, queue)| &*queue.path).collect();
+            tally.retain(|(path, _), _| paths.contains(&**path));
+            self.tally_pruned_to = tally.len();
         }
     }
 
@@ -126,6 +154,12 @@ impl AppLink {
     pub(crate) fn record(&self) -> Option<Arc<AppRecord>> {
         self.state.lock().record.clone()
     }
+
+    pub(crate) fn waits(&self) -> Arc<[Wait]> {
+        let state = self.state.lock();
+        let is_live = state.record.as_ref().is_some_and(|record| !record.state.is_over());
+        state.waits.as_ref().filter(|_| is_live).map(|(waits, _)| waits.clone()).unwrap_or_default()
+    }
 }
 
 impl AppEdge {
@@ -135,14 +169,16 @@ impl AppEdge {
 
     pub(crate) fn update(&mut self, record: Arc<AppRecord>) -> Change {
         let before = self.record.replace(record.clone());
-        let mut change = Change { before: before.as_ref().map(|before| before.state), ..Change::default() };
+        let mut change = Change { before: before.clone(), ..Change::default() };
         let attempt_of = |record: &AppRecord| record.attempt().map(|attempt| attempt.id);
         if record.key.is_none() {
             (change.unclaimed, change.to_clean_up) = std::mem::take(&mut self.outbox).close();
-            self.launch = None;
-        } else if before.is_some_and(|before| attempt_of(&before) != attempt_of(&record)) {
+            (self.launch, self.waits) = (None, None);
+        } else if before.as_ref().is_some_and(|before| attempt_of(before) != attempt_of(&record)) {
             change.unclaimed = self.outbox.begin_attempt(record.submission.keep_containers);
-            (self.progress, self.tracking_url) = (0.0, None);
+            (self.progress, self.tracking_url, self.waits) = (0.0, None, None);
+        } else if before.is_some_and(|before| before.queue != record.queue || before.state != record.state) {
+            self.waits = None;
         }
         change
     }

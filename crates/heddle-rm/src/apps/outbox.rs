@@ -21,6 +21,10 @@ pub(crate) struct Outbox {
     delivered: i64,
     /// Every node that the app could have started something on.
     nodes: FxHashMap<NodeKey, TokenSent>,
+    /// The containers that are marked for preemption.
+    warned: Vec<ContainerId>,
+    /// Each answers an ask of a call that has yet to be replied to, or of the one before.
+    rejections: Vec<(Arc<Spec>, u32)>,
 }
 
 struct Live {
@@ -41,6 +45,9 @@ pub(crate) struct Delivery {
     pub(crate) completed: Vec<Completion>,
     /// The nodes for which the AM needs a token.
     pub(crate) new_nodes: Vec<NodeKey>,
+    /// Each with its size.
+    pub(crate) warned: Vec<(ContainerId, Resource)>,
+    pub(crate) rejected: Vec<(Arc<Spec>, u32)>,
 }
 
 impl Outbox {
@@ -50,6 +57,18 @@ impl Outbox {
 
     pub(crate) fn push_completion(&mut self, completion: Completion) {
         self.completions.push(completion);
+    }
+
+    pub(crate) fn push_rejection(&mut self, spec: Arc<Spec>, count: u32) {
+        self.rejections.push((spec, count));
+    }
+
+    pub(crate) fn warn(&mut self, containers: Vec<ContainerId>) {
+        self.warned = containers;
+    }
+
+    pub(crate) fn has_used(&self, node: NodeKey) -> bool {
+        self.nodes.contains_key(&node)
     }
 
     pub(crate) fn add_master(&mut self, grant: &Grant, now: Time) {
@@ -90,6 +109,8 @@ impl Outbox {
         }
         delivery.completed.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
         self.unacknowledged.clone_from(&delivery.completed);
+        delivery.warned = self.warned.iter().filter_map(|&id| Some((id, self.spec(id)?.size))).collect();
+        delivery.rejected = mem::take(&mut self.rejections);
         delivery
     }
 
@@ -134,6 +155,7 @@ impl Outbox {
         completions.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
         self.live.retain(|_, live| !live.spec.master);
         self.delivered = 0;
+        self.rejections.clear();
         if keeps_containers { mem::replace(&mut self.completions, completions) } else { completions }
     }
 

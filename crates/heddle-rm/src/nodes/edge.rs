@@ -9,9 +9,17 @@ use heddle_model::{AppId, ContainerId, ExitStatus, NodeId, NodeState, Resource, 
 use heddle_wire::proto;
 use rustc_hash::FxHashMap;
 
+use super::{Drain, Traits};
+
 pub(crate) struct NodeEdge {
     pub(crate) state: NodeState,
-    pub(crate) total: Resource,
+    /// What it says of itself.
+    pub(crate) offered: Traits,
+    /// The same, with what operators have said. The core and reports go by these.
+    pub(crate) traits: Traits,
+    pub(crate) drain: Option<Drain>,
+    /// Whether the core has been told that it is usable.
+    pub(super) is_in_books: bool,
     pub(crate) health: Health,
     pub(crate) response_id: i32,
     pub(crate) last_reply: Option<Bytes>,
@@ -27,6 +35,7 @@ pub(crate) struct NodeEdge {
 
 #[derive(Default)]
 pub(crate) struct Health {
+    pub(crate) is_bad: bool,
     pub(crate) report: String,
     pub(crate) checked: Time,
     pub(crate) containers_utilization: Option<proto::Utilization>,
@@ -42,6 +51,8 @@ pub(crate) struct Orders {
     /// Each container's newest size.
     pub(crate) resize: FxHashMap<ContainerId, proto::Container>,
     pub(crate) signals: Vec<proto::SignalRequest>,
+    /// One that an operator has set.
+    pub(crate) size: Option<Resource>,
 }
 
 /// One entry of a node's list of containers.
@@ -56,10 +67,13 @@ struct Listed {
 }
 
 impl NodeEdge {
-    pub(crate) fn new(total: Resource) -> NodeEdge {
+    pub(crate) fn new(drain: Option<Drain>) -> NodeEdge {
         NodeEdge {
             state: NodeState::Running,
-            total,
+            offered: Traits::default(),
+            traits: Traits::default(),
+            drain,
+            is_in_books: false,
             health: Health::default(),
             response_id: 0,
             last_reply: None,
@@ -120,7 +134,21 @@ impl NodeEdge {
         }
     }
 
-    pub(crate) fn set_state(&mut self, state: NodeState) {
+    /// The state that an active node should be in.
+    pub(crate) fn due_state(&self) -> NodeState {
+        match (self.drain, self.health.is_bad) {
+            (Some(_), _) => NodeState::Decommissioning,
+            (None, true) => NodeState::Unhealthy,
+            (None, false) => NodeState::Running,
+        }
+    }
+
+    /// Whether it runs nothing, and has been told of every app that has ended.
+    pub(super) fn is_idle(&self) -> bool {
+        self.orders.clean_up.is_empty() && self.listed.values().all(|listed| listed.has_exited)
+    }
+
+    pub(super) fn set_state(&mut self, state: NodeState) {
         self.state = state;
         if !state.is_active() {
             (self.orders, self.listed, self.last_reply) = Default::default();

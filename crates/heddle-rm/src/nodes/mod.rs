@@ -1,17 +1,21 @@
 //! The nodes, present and past, and their coming and going.
 
+mod assigned;
+mod drain;
 mod edge;
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
 
 use heddle_core::{Completion, Event};
 use heddle_model::{NodeId, NodeState};
-use heddle_sched::{Name, NodeKey};
+use heddle_sched::{Name, NodeFacts, NodeKey};
 use parking_lot::Mutex;
 use slotmap::{SecondaryMap, SlotMap};
 use tracing::info;
 
+pub(crate) use self::assigned::{Assigned, Attributes, Traits};
+pub(crate) use self::drain::{Drain, Leaving};
 pub(crate) use self::edge::{NodeEdge, Orders, Seen};
 use crate::cluster::Cluster;
 use crate::inbox::{Inbox, Receipt};
@@ -24,9 +28,12 @@ const INACTIVE_NODES_KEPT: usize = 10_000;
 pub(crate) struct NodeTable {
     links: SlotMap<NodeKey, Arc<NodeLink>>,
     by_id: HashMap<NodeId, NodeKey>,
+    by_host: HashMap<Name, BTreeSet<NodeKey>>,
+    by_state: HashMap<NodeState, BTreeSet<NodeKey>>,
+    assigned: Assigned,
     /// Oldest first.
     inactive: VecDeque<NodeKey>,
-    /// Each node's last change between usable and not, by a rising number. AMs are told of those that they missed.
+    /// Each node's last change of state, by a rising number. AMs are told of those that they missed.
     changes: BTreeMap<u64, NodeKey>,
     last_change_of: SecondaryMap<NodeKey, u64>,
     last_change: u64,
@@ -62,6 +69,22 @@ impl NodeTable {
         self.links.values()
     }
 
+    pub(crate) fn on_host(&self, host: &str) -> impl Iterator<Item = &Arc<NodeLink>> {
+        self.by_host.get(host).into_iter().flatten().map(|&key| &self.links[key])
+    }
+
+    pub(crate) fn in_state(&self, state: NodeState) -> impl Iterator<Item = &Arc<NodeLink>> {
+        self.by_state.get(&state).into_iter().flatten().map(|&key| &self.links[key])
+    }
+
+    pub(crate) fn count(&self, state: NodeState) -> usize {
+        self.by_state.get(&state).map_or(0, BTreeSet::len)
+    }
+
+    pub(crate) fn assigned(&self) -> &Assigned {
+        &self.assigned
+    }
+
     pub(crate) fn last_change(&self) -> u64 {
         self.last_change
     }
@@ -89,7 +112,7 @@ impl NodeTable {
         }
     }
 
-    /// Takes the place of any node with the same id, which must be inactive.
+    /// Takes the place of any node with the same id, which must be inactive. An [`update`](Self::update) must follow.
     pub(crate) fn insert(&mut self, id: NodeId, identity: Identity, node: NodeEdge) -> Arc<NodeLink> {
         if let Some(&old) = self.by_id.get(&id) {
             self.inactive.retain(|&key| key != old);
@@ -97,48 +120,75 @@ impl NodeTable {
         }
         let (heard, state) = (Heard::default(), Mutex::new(node));
         let key = self.links.insert_with_key(|key| Arc::new(NodeLink { key, id: id.clone(), identity, heard, state }));
+        self.by_host.entry(id.host.clone()).or_default().insert(key);
         self.by_id.insert(id, key);
         self.links[key].clone()
     }
 
-    /// Moves a node to `state`, and tells the core. A node that has left stays as it is.
-    pub(crate) fn set_state(&mut self, inbox: &Inbox, link: &NodeLink, state: NodeState) -> Option<Receipt> {
+    /// Works out an active node's state and traits afresh, and tells the core if they have changed.
+    pub(crate) fn update(&mut self, inbox: &Inbox, link: &NodeLink) -> Option<Receipt> {
         let mut node = link.state.lock();
         if !node.state.is_active() {
             return None;
         }
-        node.set_state(state);
-        let receipt = inbox.send(match state {
-            NodeState::Running => {
-                let (host, rack) = (link.id.host.clone(), link.identity.rack.clone());
-                Event::NodeUsable { node: link.key, host, rack, total: node.total }
-            }
-            _ => Event::NodeUnusable { node: link.key },
-        });
-        info!(report = Some(&*node.health.report).filter(|report| !report.is_empty()), "Node {} is {state}", link.id);
-        drop(node);
+        let (state, traits) = (node.due_state(), self.assigned.apply(&link.id, &node.offered));
+        let is_new_state = state != node.state || !self.last_change_of.contains_key(link.key);
+        if !is_new_state && traits == node.traits {
+            return None;
+        }
+        if traits.size != node.traits.size {
+            node.orders.size = self.assigned.sizes.get(&link.id).copied();
+        }
+        node.traits = traits;
+        // A node that falls ill while it drains keeps its containers, as in Hadoop.
+        node.is_in_books = state == NodeState::Running || state == NodeState::Decommissioning && node.is_in_books;
+        if is_new_state {
+            self.set_state(link, &mut node, state);
+        }
+        Some(inbox.send(match node.is_in_books {
+            true => Event::NodeUsable { node: link.key, facts: facts(link, &node) },
+            false => Event::NodeUnusable { node: link.key },
+        }))
+    }
 
+    /// Moves a node to a state that is not active, and tells the core. A node that has left stays as it is.
+    pub(crate) fn retire(&mut self, inbox: &Inbox, link: &NodeLink, state: NodeState) -> Option<Receipt> {
+        let mut node = link.state.lock();
+        if !node.state.is_active() {
+            return None;
+        }
+        self.set_state(link, &mut node, state);
+        drop(node);
+        link.heard.stop();
+        self.inactive.push_back(link.key);
+        if self.inactive.len() > INACTIVE_NODES_KEPT
+            && let Some(oldest) = self.inactive.pop_front()
+        {
+            self.assigned.sizes.remove(&self.links[oldest].id);
+            self.remove(oldest);
+        }
+        Some(inbox.send(Event::NodeUnusable { node: link.key }))
+    }
+
+    fn set_state(&mut self, link: &NodeLink, node: &mut NodeEdge, state: NodeState) {
+        self.by_state.entry(node.state).or_default().remove(&link.key);
+        self.by_state.entry(state).or_default().insert(link.key);
+        node.set_state(state);
+        info!(report = Some(&*node.health.report).filter(|report| !report.is_empty()), "Node {} is {state}", link.id);
         self.last_change += 1;
         self.changes.insert(self.last_change, link.key);
         if let Some(before) = self.last_change_of.insert(link.key, self.last_change) {
             self.changes.remove(&before);
         }
-        if !state.is_active() {
-            link.heard.stop();
-            self.inactive.push_back(link.key);
-        }
-        if self.inactive.len() > INACTIVE_NODES_KEPT
-            && let Some(oldest) = self.inactive.pop_front()
-        {
-            self.remove(oldest);
-        }
-        Some(receipt)
     }
 
     fn remove(&mut self, key: NodeKey) {
-        if let Some((link, change)) = self.links.remove(key).zip(self.last_change_of.remove(key)) {
-            self.by_id.remove(&link.id);
-            self.changes.remove(&change);
+        let Some((link, change)) = self.links.remove(key).zip(self.last_change_of.remove(key)) else { return };
+        self.by_id.remove(&link.id);
+        self.changes.remove(&change);
+        self.by_state.values_mut().for_each(|keys| _ = keys.remove(&key));
+        if self.by_host.get_mut(&link.id.host).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+            self.by_host.remove(&link.id.host);
         }
     }
 }
@@ -158,7 +208,26 @@ impl NodeLink {
 }
 
 impl Cluster {
-    pub(crate) fn set_node_state(&self, link: &NodeLink, state: NodeState) -> Option<Receipt> {
-        self.nodes.write().set_state(&self.inbox, link, state)
+    pub(crate) fn retire_node(&self, link: &NodeLink, state: NodeState) -> Option<Receipt> {
+        self.nodes.write().retire(&self.inbox, link, state)
+    }
+
+    /// Changes what operators have said, and with it every node that that concerns.
+    pub(crate) fn assign(&self, change: impl FnOnce(&mut Assigned)) -> Option<Receipt> {
+        let mut nodes = self.nodes.write();
+        change(&mut nodes.assigned);
+        let links: Vec<Arc<NodeLink>> = nodes.iter().cloned().collect();
+        links.iter().fold(None, |last, link| nodes.update(&self.inbox, link).or(last))
+    }
+}
+
+fn facts(link: &NodeLink, node: &NodeEdge) -> NodeFacts {
+    NodeFacts {
+        host: link.id.host.clone(),
+        rack: link.identity.rack.clone(),
+        total: node.traits.size,
+        label: node.traits.label.clone(),
+        attributes: node.traits.attributes.clone().into_iter().collect(),
+        draining: node.drain.is_some(),
     }
 }

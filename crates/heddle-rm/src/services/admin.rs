@@ -1,54 +1,113 @@
 //! The admin port: what `yarn rmadmin` calls.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_conf::HostLists;
-use heddle_model::NodeState;
-use heddle_wire::rpc::{Auth, RpcError, Service, decode};
-use heddle_wire::{proto, protocol};
-use tracing::info;
+use heddle_conf::{HostLists, RmSettings};
+use heddle_sched::Name;
+use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
+use heddle_wire::{BadMessage, ToModel, proto, protocol};
+use tracing::{info, warn};
 
-use super::unsupported;
+use super::{attributes, labels, unchanged, unsupported};
+use crate::access::User;
 use crate::cluster::Cluster;
+use crate::inbox::handled;
+use crate::nodes::Leaving;
 
 pub(crate) struct AdminService(pub(crate) Arc<Cluster>);
 
 impl Service for AdminService {
-    type Caller = String;
+    type Caller = Name;
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::ADMIN];
-    const AUTH: Auth<Self> = Auth::Open(|_, user| user.to_owned());
+    const AUTH: Auth<Self> = Auth::Open(|_, user| user.into());
 
-    async fn call(&self, user: &mut String, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
-        match method {
-            "refreshNodes" => self.refresh_nodes(decode(request)?).await?,
-            _ => return Err(unsupported(method)),
+    async fn call(&self, user: &mut Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+        let cluster = &*self.0;
+        if method == "getGroupsForUser" {
+            let request: proto::GroupsRequest = decode(request)?;
+            return Ok(encode(&proto::GroupsReply { groups: cluster.groups.of(&request.user.into()).await.to_vec() }));
         }
-        info!(user, "Did {method}");
-        Ok(Bytes::new())
+        self.check_admin(user, method).await?;
+        if method == "checkForDecommissioningNodes" {
+            let nodes = cluster.draining_nodes().iter().map(|link| (&link.id).into()).collect();
+            return Ok(encode(&proto::DecommissioningReply { nodes }));
+        }
+        let _turn = cluster.administration.lock().await;
+        let outcome = self.change(method, request).await;
+        match &outcome {
+            Ok(()) => info!(user = &**user, "Did {method}"),
+            Err(error) => warn!(user = &**user, error = error.message, "Refused an administrator's call"),
+        }
+        outcome.map(|()| Bytes::new())
     }
 }
 
 impl AdminService {
+    /// `yarn.admin.acl` holds here even while `yarn.acl.enable` is off, as in Hadoop.
+    async fn check_admin(&self, name: &Name, method: &str) -> Result<(), RpcError> {
+        let mut user = User { name: name.clone(), groups: Arc::default() };
+        if !self.0.is_admin(&user) {
+            user.groups = self.0.groups.of(name).await;
+        }
+        match self.0.is_admin(&user) {
+            true => Ok(()),
+            false => Err(user.refused(format_args!("call {method:.64}: see yarn.admin.acl"))),
+        }
+    }
+
+    async fn change(&self, method: &str, request: Bytes) -> Result<(), RpcError> {
+        let cluster = &*self.0;
+        let read_settings = async || cluster.read_files(RmSettings::load).await.map_err(unchanged);
+        match method {
+            "refreshQueues" => cluster.refresh_queues().await.map_err(unchanged),
+            "refreshClusterMaxPriority" => cluster.refresh_maximum_priority().await.map_err(unchanged),
+            "refreshAdminAcls" => read_settings().await.map(|new| *cluster.admin_acl.write() = new.settings.admin_acl),
+            "refreshUserToGroupsMappings" => read_settings().await.map(|new| cluster.groups.reset(new.settings)),
+            "refreshNodes" => self.refresh_nodes(decode(request)?).await,
+            "updateNodeResource" => self.resize_nodes(decode(request)?).await,
+            "addToClusterNodeLabels" => labels::add(cluster, decode(request)?).await,
+            "removeFromClusterNodeLabels" => labels::remove(cluster, decode(request)?).await,
+            "replaceLabelsOnNodes" => labels::replace(cluster, decode(request)?).await,
+            "mapAttributesToNodes" => attributes::map(cluster, decode(request)?).await,
+            _ => Err(unsupported(method)),
+        }
+    }
+
     async fn refresh_nodes(&self, request: proto::RefreshNodesRequest) -> Result<(), RpcError> {
-        if request.decommission() == proto::Decommission::Graceful {
-            return Err(unsupported("graceful decommissioning"));
-        }
-        let (cluster, folder) = (&self.0, self.0.conf_dir.clone());
-        let lists = tokio::task::spawn_blocking(move || HostLists::load(&folder)).await;
-        let lists = lists.map_err(|error| RpcError::yarn(error.to_string()))?;
-        let lists = lists.map_err(|error| RpcError::yarn(format!("Nothing was changed: {error}")))?;
-        let last_receipt = {
-            let mut hosts = cluster.hosts.write();
-            *hosts = lists;
-            let barred: Vec<_> =
-                cluster.nodes.read().iter().filter(|link| !hosts.admits(&link.identity.names)).cloned().collect();
-            barred.iter().fold(None, |last, link| cluster.set_node_state(link, NodeState::Decommissioned).or(last))
+        let cluster = &*self.0;
+        let leaving = match (request.decommission(), request.timeout_seconds) {
+            (proto::Decommission::Normal, _) => Leaving::AtOnce,
+            (proto::Decommission::Graceful, None) => Leaving::Gracefully(cluster.settings.decommission_timeout),
+            (proto::Decommission::Graceful, Some(seconds)) => {
+                Leaving::Gracefully(seconds.try_into().ok().map(Duration::from_secs))
+            }
+            (proto::Decommission::Forceful, _) => {
+                handled(cluster.end_drains(&cluster.draining_nodes())).await;
+                return Ok(());
+            }
         };
-        if let Some(mut receipt) = last_receipt {
-            receipt.handled().await;
+        let lists = cluster.read_files(HostLists::load).await.map_err(unchanged)?;
+        handled(cluster.set_host_lists(lists, leaving)).await;
+        Ok(())
+    }
+
+    /// A node that is over its new size keeps its containers, and gets no more until it is under.
+    async fn resize_nodes(&self, request: proto::NodeSizesRequest) -> Result<(), RpcError> {
+        let cluster = &*self.0;
+        let mut sizes = Vec::new();
+        for entry in &request.nodes {
+            let id = entry.node.to_model()?;
+            let size = entry.change.as_ref().and_then(|change| change.size.as_ref());
+            let size = size.ok_or(BadMessage::Missing("node's size"))?.read(cluster.resource_types())?;
+            if !cluster.nodes.read().find(&id).is_some_and(|link| link.state.lock().state.is_active()) {
+                return Err(unchanged(format_args!("{id} is an unrecognized node")));
+            }
+            sizes.push((id, size));
         }
+        handled(cluster.assign(|assigned| assigned.sizes.extend(sizes))).await;
         Ok(())
     }
 }

@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_core::{AppRecord, Completion, Event, MasterNews};
-use heddle_model::NodeState;
+use heddle_model::{ContainerId, Resource, ResourceTypes, SchedulerKind, SchedulerPolicy};
+use heddle_sched::Spec;
 use heddle_wire::proto;
 use heddle_wire::rpc::{RpcError, encode};
 use heddle_wire::token::MasterToken;
 
+use super::asks::Asker;
 use super::cluster_reports::node_report;
 use super::master::{Master, MasterService};
 use super::{Signer, Turn, asks, next_response_id};
@@ -38,7 +40,7 @@ impl MasterService {
                 )));
             }
         }
-        let (news, update_errors) = self.take_in(master, &record, request)?;
+        let (news, update_errors) = self.take_in(master, conversation, &record, request)?;
         if news.asks_anything() {
             if let Some(earlier) = &mut conversation.unhandled {
                 earlier.handled().await;
@@ -68,18 +70,19 @@ impl MasterService {
     fn take_in(
         &self,
         master: &Master,
+        conversation: &Conversation,
         record: &AppRecord,
         mut request: proto::AllocateRequest,
     ) -> Result<(MasterNews, Vec<proto::UpdateError>), RpcError> {
         let nodes = self.0.nodes.read();
         let books = self.0.books.read();
-        let queue = record.key.and_then(|key| books.app(key)).map(|app| app.queue);
-        let mut news = asks::read_news(&books, queue, master.attempt, record, &mut request)?;
+        let asker = Asker::of(&self.0.settings, &books, record);
+        let mut news = asks::read_news(&asker, &conversation.constraints, master.attempt, record, &mut request)?;
 
         let mut state = master.app.state.lock();
         master.check(state.record())?;
         let errors;
-        (news.resized, errors) = asks::read_updates(&books, queue, master.attempt.app, &state.outbox, &request.updates);
+        (news.resized, errors) = asks::read_updates(&asker, master.attempt.app, &state.outbox, &request.updates);
         drop(books);
         news.collected = state.outbox.delivered();
         state.progress = if request.progress().is_nan() { 0.0 } else { request.progress().clamp(0.0, 1.0) };
@@ -100,14 +103,15 @@ impl MasterService {
         signer: &Signer,
         delivery: Delivery,
     ) -> proto::AllocateReply {
-        let nodes = self.0.nodes.read();
+        let (nodes, types) = (self.0.nodes.read(), self.0.resource_types());
         let mut reply = proto::AllocateReply {
             response_id: Some(conversation.response_id),
             granted: signer.containers(&delivery.granted, &nodes),
             node_tokens: signer.node_tokens(master.attempt, &delivery.new_nodes, &nodes),
             updated: updated(signer, &nodes, &delivery),
             completed: delivery.completed.into_iter().map(status).collect(),
-            app_priority: Some(record.submission.priority.into()),
+            app_priority: Some(record.priority.into()),
+            rejected: delivery.rejected.iter().map(|(spec, count)| rejected(spec, *count, types)).collect(),
             ..Default::default()
         };
         let newest = signer.keys.master.newest();
@@ -116,13 +120,18 @@ impl MasterService {
         }
         // Read after the grants were taken, so that the headroom has them deducted.
         let books = self.0.books.read();
-        reply.headroom = Some(record.key.map(|key| books.headroom(key)).unwrap_or_default().into());
+        reply.headroom =
+            Some(proto::Resource::new(record.key.map(|key| books.headroom(key)).unwrap_or_default(), types));
+        reply.preemption = (!delivery.warned.is_empty()).then(|| preemption(books.policy(), &delivery.warned));
         reply.node_count = Some(books.node_count() as i32);
         let seen = std::mem::replace(&mut conversation.node_changes_seen, nodes.last_change());
         reply.changed_nodes.extend(nodes.changed_since(seen).map(|link| {
             let mut report = node_report(link, &books);
-            let is_usable = report.state() == NodeState::Running.into();
-            report.set_change(if is_usable { proto::NodeChange::Usable } else { proto::NodeChange::Unusable });
+            report.set_change(match report.state() {
+                proto::NodeState::Running => proto::NodeChange::Usable,
+                proto::NodeState::Decommissioning => proto::NodeChange::Decommissioning,
+                _ => proto::NodeChange::Unusable,
+            });
             report
         }));
         reply
@@ -152,4 +161,36 @@ fn status(Completion { exit, .. }: Completion) -> proto::ContainerStatus {
         exit_status: Some(exit.status.0),
         ..Default::default()
     }
+}
+
+/// Hadoop's capacity scheduler lets an AM give up as much elsewhere, counted in minimum allocations. Its fair one does not.
+fn preemption(policy: &SchedulerPolicy, warned: &[(ContainerId, Resource)]) -> proto::Preemption {
+    let victims = warned.iter().map(|&(id, _)| proto::Victim { container: Some(id.into()) }).collect();
+    if policy.kind == SchedulerKind::Fair {
+        return proto::Preemption { fixed: Some(proto::FixedPreemption { victims }), negotiable: None };
+    }
+    let memory = warned.iter().map(|(_, size)| size.memory().unsigned_abs()).fold(0, u64::saturating_add);
+    let units = memory.div_ceil(policy.minimum_allocation.memory().unsigned_abs().max(1));
+    let ask = proto::Ask {
+        priority: Some((-1).into()),
+        place: Some(asks::ANY.to_owned()),
+        size: Some(policy.minimum_allocation.into()),
+        count: Some(units.try_into().unwrap_or(i32::MAX)),
+        ..Default::default()
+    };
+    let wanted = vec![proto::WantedBack { ask: Some(ask) }];
+    proto::Preemption { fixed: None, negotiable: Some(proto::NegotiablePreemption { wanted, victims }) }
+}
+
+fn rejected(spec: &Spec, count: u32, types: &ResourceTypes) -> proto::RejectedAsk {
+    let size = Some(proto::Resource::new(spec.size, types));
+    let ask = proto::ConstrainedAsk {
+        request_id: Some(spec.request),
+        priority: Some(spec.priority.into()),
+        execution: Some(proto::ExecutionWish::default()),
+        tags: spec.tags.iter().map(|tag| tag.to_string()).collect(),
+        sizing: Some(proto::Sizing { count: Some(count.try_into().unwrap_or(i32::MAX)), size }),
+        constraint: None,
+    };
+    proto::RejectedAsk { reason: proto::Rejection::NoPlace.into(), ask }
 }

@@ -4,50 +4,61 @@ use std::sync::Arc;
 
 use heddle_core::{AppRecord, AttemptRecord};
 use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, Time};
-use heddle_sched::{Books, Grant, Name};
+use heddle_sched::{AppBook, Books, Grant, Place};
 use heddle_wire::rpc::RpcError;
 use heddle_wire::token::MasterToken;
 use heddle_wire::{ToModel, proto};
 
+use super::app_changes::format_time;
+use crate::access::User;
 use crate::apps::AppLink;
 use crate::cluster::Cluster;
+use crate::explain::is_held_back;
 
 /// Hadoop's word for a text that is not known.
 const UNKNOWN: &str = "N/A";
 
+#[derive(Clone, Copy)]
 pub(super) struct AppReports<'a> {
     pub(super) cluster: &'a Cluster,
-    pub(super) viewer: &'a Name,
+    pub(super) viewer: &'a User,
 }
 
-type Found = (Arc<AppLink>, Arc<AppRecord>);
+pub(super) type Found = (Arc<AppLink>, Arc<AppRecord>);
 
 impl AppReports<'_> {
-    pub(super) fn find(&self, id: AppId) -> Result<Found, RpcError> {
+    fn find(&self, id: AppId) -> Result<Found, RpcError> {
         let link = self.cluster.apps.read().get(id).cloned();
         let found = link.and_then(|link| link.record().map(|record| (link, record)));
         found.ok_or_else(|| RpcError::app_not_found(format!("Application with id '{id}' doesn't exist in RM.")))
     }
 
-    pub(super) fn find_attempt(
-        &self,
-        id: AttemptId,
-    ) -> Result<(Arc<AppLink>, Arc<AppRecord>, Arc<AttemptRecord>), RpcError> {
-        let (link, record) = self.find(id.app)?;
-        let attempt = record.attempts.iter().find(|attempt| attempt.id == id).cloned();
+    pub(super) fn find_for(&self, access: proto::Access, id: AppId) -> Result<Found, RpcError> {
+        let (link, record) = self.find(id)?;
+        match (self.cluster.allows(self.viewer, access, &link, &record), access) {
+            (true, _) => Ok((link, record)),
+            (false, proto::Access::View) => Err(self.viewer.refused(format_args!("see {id} (VIEW_APP)"))),
+            (false, proto::Access::Modify) => Err(self.viewer.refused(format_args!("change {id} (MODIFY_APP)"))),
+        }
+    }
+
+    pub(super) fn attempt_of(record: &AppRecord, id: AttemptId) -> Result<&AttemptRecord, RpcError> {
         let absent = || RpcError::attempt_not_found(format!("ApplicationAttempt with id '{id}' doesn't exist in RM."));
-        Ok((link, record, attempt.ok_or_else(absent)?))
+        record.attempts.iter().find(|attempt| attempt.id == id).map(|attempt| &**attempt).ok_or_else(absent)
     }
 
-    pub(super) fn find_container(&self, id: ContainerId) -> Result<(Grant, Time, Arc<AppRecord>), RpcError> {
-        let (link, record, _) = self.find_attempt(id.attempt)?;
+    pub(super) fn container_of((link, record): &Found, id: ContainerId) -> Result<(Grant, Time), RpcError> {
+        AppReports::attempt_of(record, id.attempt)?;
         let found = link.state.lock().outbox.containers(id.app()).into_iter().find(|(grant, _)| grant.id == id);
-        let absent = || RpcError::container_not_found(format!("Container with id '{id}' doesn't exist in RM."));
-        found.map(|(grant, granted_at)| (grant, granted_at, record)).ok_or_else(absent)
+        found.ok_or_else(|| RpcError::container_not_found(format!("Container with id '{id}' doesn't exist in RM.")))
     }
 
-    pub(super) fn app(&self, request: &proto::AppRequest) -> Result<proto::AppReply, RpcError> {
-        let (link, record) = self.find(request.app.to_model()?)?;
+    pub(super) async fn app(&self, request: &proto::AppRequest) -> Result<proto::AppReply, RpcError> {
+        let (link, mut record) = self.find(request.app.to_model()?)?;
+        if is_held_back(&record) {
+            self.cluster.freshen_waits(&link, &record).await;
+            record = link.record().unwrap_or(record);
+        }
         Ok(proto::AppReply { report: Some(self.report(&link, &record)) })
     }
 
@@ -60,40 +71,55 @@ impl AppReports<'_> {
             filter.queues.iter().map(path).collect()
         };
         let limit = filter.limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-        self.list(limit, |record| (queues.is_empty() || queues.contains(&record.queue)) && self.passes(filter, record))
+        self.list(limit, |link, record| {
+            (queues.is_empty() || queues.contains(&record.queue))
+                && self.passes(filter, record)
+                && (filter.scope() != proto::AppsScope::Viewable || self.may_view(link, record))
+        })
     }
 
     /// In the order of their ids.
-    pub(super) fn list(&self, limit: usize, wanted: impl Fn(&AppRecord) -> bool) -> Vec<proto::AppReport> {
+    pub(super) fn list(&self, limit: usize, wanted: impl Fn(&AppLink, &AppRecord) -> bool) -> Vec<proto::AppReport> {
         let links: Vec<Arc<AppLink>> = self.cluster.apps.read().iter().cloned().collect();
-        let mut found: Vec<_> =
-            links.iter().filter_map(|link| Some((link, link.record().filter(|record| wanted(record))?))).collect();
+        let mut found: Vec<_> = links
+            .iter()
+            .filter_map(|link| Some((link, link.record().filter(|record| wanted(link, record))?)))
+            .collect();
         found.sort_unstable_by_key(|(_, record)| record.id());
         found.iter().take(limit).map(|(link, record)| self.report(link, record)).collect()
     }
 
     pub(super) fn attempt(&self, request: &proto::AttemptRequest) -> Result<proto::AttemptReply, RpcError> {
-        let (_, _, attempt) = self.find_attempt(request.attempt.to_model()?)?;
-        Ok(proto::AttemptReply { report: Some(self.attempt_report(&attempt)) })
+        let id = request.attempt.to_model()?;
+        let (_, record) = self.find_for(proto::Access::View, id.app)?;
+        Ok(proto::AttemptReply { report: Some(self.attempt_report(AppReports::attempt_of(&record, id)?)) })
     }
 
     pub(super) fn attempts(&self, request: &proto::AppRequest) -> Result<proto::AttemptsReply, RpcError> {
-        let (_, record) = self.find(request.app.to_model()?)?;
+        let (_, record) = self.find_for(proto::Access::View, request.app.to_model()?)?;
         Ok(proto::AttemptsReply {
             reports: record.attempts.iter().map(|attempt| self.attempt_report(attempt)).collect(),
         })
     }
 
     pub(super) fn container(&self, request: &proto::ContainerRequest) -> Result<proto::ContainerReply, RpcError> {
-        let (grant, granted_at, record) = self.find_container(request.container.to_model()?)?;
-        Ok(proto::ContainerReply { report: self.container_report(&record, &grant, granted_at) })
+        let id = request.container.to_model()?;
+        let found = self.find_for(proto::Access::View, id.app())?;
+        let (grant, granted_at) = AppReports::container_of(&found, id)?;
+        Ok(proto::ContainerReply { report: self.container_report(&found.1, &grant, granted_at) })
     }
 
     pub(super) fn containers(&self, request: &proto::AttemptRequest) -> Result<proto::ContainersReply, RpcError> {
-        let (link, record, attempt) = self.find_attempt(request.attempt.to_model()?)?;
+        let id = request.attempt.to_model()?;
+        let (link, record) = self.find_for(proto::Access::View, id.app)?;
+        let attempt = AppReports::attempt_of(&record, id)?;
         let live = if attempt.state.is_over() { Vec::new() } else { link.state.lock().outbox.containers(record.id()) };
         let reports = live.iter().filter_map(|(grant, granted_at)| self.container_report(&record, grant, *granted_at));
         Ok(proto::ContainersReply { reports: reports.collect() })
+    }
+
+    pub(super) fn may_view(&self, link: &AppLink, record: &AppRecord) -> bool {
+        self.cluster.allows(self.viewer, proto::Access::View, link, record)
     }
 
     fn passes(&self, filter: &proto::AppsRequest, record: &AppRecord) -> bool {
@@ -111,10 +137,30 @@ impl AppReports<'_> {
             && within(record.submitted_at, filter.started_from, filter.started_until)
             && within(record.finished_at.unwrap_or_default(), filter.finished_from, filter.finished_until)
             && filter.name.as_ref().is_none_or(|name| *name == submission.name)
-            && (filter.scope() != proto::AppsScope::Own || submission.user == *self.viewer)
+            && (filter.scope() != proto::AppsScope::Own || submission.user == self.viewer.name)
     }
 
+    /// Anyone may see that an app exists, whose it is and how it stands.
     fn report(&self, link: &AppLink, record: &AppRecord) -> proto::AppReport {
+        let report = self.full_report(link, record);
+        if self.may_view(link, record) {
+            return report;
+        }
+        let unknown = || Some(UNKNOWN.to_owned());
+        proto::AppReport {
+            master_host: unknown(),
+            master_port: Some(-1),
+            tracking_url: unknown(),
+            original_tracking_url: unknown(),
+            diagnostics: unknown(),
+            usage: Some(usage(&self.cluster.books.read(), None, Resource::ZERO)),
+            attempt: Some(record.id().attempt(-1).into()),
+            progress: Some(0.0),
+            ..report
+        }
+    }
+
+    fn full_report(&self, link: &AppLink, record: &AppRecord) -> proto::AppReport {
         let (submission, attempt) = (&record.submission, record.attempt());
         let endpoint = attempt.and_then(|attempt| attempt.endpoint.as_ref());
         let (progress, later_url) = {
@@ -124,12 +170,20 @@ impl AppReports<'_> {
         let own_url =
             later_url.or_else(|| endpoint.map(|endpoint| endpoint.tracking_url.clone())).filter(|url| !url.is_empty());
         let awaits_owner = |attempt: &&AttemptRecord| {
-            attempt.state == AttemptState::Launched && submission.is_unmanaged() && submission.user == *self.viewer
+            attempt.state == AttemptState::Launched && submission.is_unmanaged() && submission.user == self.viewer.name
         };
         let token = |attempt: &AttemptRecord| {
             self.cluster.keys.read().master.newest().sign(&MasterToken { attempt: attempt.id })
         };
-        let usage = usage(&self.cluster.books.read(), record, self.cluster.now());
+        let now = self.cluster.now();
+        let usage = {
+            let books = self.cluster.books.read();
+            let book = record.key.and_then(|key| books.app(key));
+            usage(&books, book, book.map_or(record.resource_seconds, |book| book.resource_seconds(now)))
+        };
+        let or_else = |label: &str, none: &str| if label.is_empty() { none } else { label }.to_owned();
+        let master_row = submission.master_rows.iter().find(|row| row.place == Place::Any);
+        let seconds_left = |expires: Time| if record.state.is_over() { 0 } else { expires.since(now).as_secs() as i64 };
         let lifetime = proto::TimeoutKind::Lifetime.into();
         proto::AppReport {
             id: Some(record.id().into()),
@@ -145,7 +199,7 @@ impl AppReports<'_> {
                 false => Some(self.proxy_url(record.id())),
             },
             original_tracking_url: Some(own_url.unwrap_or_else(|| UNKNOWN.to_owned())),
-            diagnostics: Some(record.diagnostics.clone()),
+            diagnostics: Some(self.cluster.diagnostics(link, record)),
             started: Some(record.submitted_at.0),
             submitted: Some(record.submitted_at.0),
             launched: Some(record.launched_at.unwrap_or_default().0),
@@ -159,15 +213,15 @@ impl AppReports<'_> {
             tags: submission.tags.clone(),
             log_aggregation: Some(proto::LogAggregation::Disabled.into()),
             unmanaged: Some(submission.is_unmanaged()),
-            priority: Some(submission.priority.into()),
-            label: Some("<Not set>".to_owned()),
-            master_label: (!submission.is_unmanaged()).then(|| "<DEFAULT_PARTITION>".to_owned()),
+            priority: Some(record.priority.into()),
+            label: Some(or_else(&submission.label, "<Not set>")),
+            master_label: master_row.map(|row| or_else(&row.spec.label, "<DEFAULT_PARTITION>")),
             timeouts: vec![proto::TimeoutEntry {
                 kind: Some(lifetime),
                 report: Some(proto::TimeoutReport {
                     kind: lifetime,
-                    expires: Some("UNLIMITED".to_owned()),
-                    seconds_left: Some(-1),
+                    expires: Some(record.expires_at.map_or_else(|| "UNLIMITED".to_owned(), format_time)),
+                    seconds_left: Some(record.expires_at.map_or(-1, seconds_left)),
                 }),
             }],
             cluster_name: None,
@@ -195,7 +249,7 @@ impl AppReports<'_> {
         let http_address = format!("http://{}", node.identity.http_address);
         Some(proto::ContainerReport {
             id: Some(grant.id.into()),
-            size: Some(grant.spec.size.into()),
+            size: Some(proto::Resource::new(grant.spec.size, self.cluster.resource_types())),
             node: Some((&node.id).into()),
             priority: Some(grant.spec.priority.into()),
             created: Some(granted_at.0),
@@ -214,16 +268,15 @@ impl AppReports<'_> {
     }
 }
 
-fn usage(books: &Books, record: &AppRecord, now: Time) -> proto::AppUsage {
-    let book = record.key.and_then(|key| books.app(key));
-    let seconds = book.map_or(record.resource_seconds, |book| book.resource_seconds(now));
+fn usage(books: &Books, book: Option<&AppBook>, seconds: Resource) -> proto::AppUsage {
+    let types = &books.policy().resource_types;
     let named = |amounts: Resource| {
-        let names = ["memory-mb", "vcores"].into_iter().zip(amounts.amounts());
-        names.map(|(name, &amount)| proto::NamedAmount { name: name.to_owned(), amount }).collect()
+        let names = types.all().iter().zip(amounts.amounts());
+        names.map(|(kind, &amount)| proto::NamedAmount { name: kind.name.clone(), amount }).collect()
     };
     // Hadoop gives -1 for an app that has ended.
     let count = |count: Option<i64>| Some(count.map_or(-1, |count| count as i32));
-    let amount = |amount: Option<Resource>| Some(amount.unwrap_or(Resource::new(-1, -1)).into());
+    let amount = |amount: Option<Resource>| Some(proto::Resource::new(amount.unwrap_or(Resource::new(-1, -1)), types));
     let percent_of = |queue| book.map_or(0.0, |book| 100.0 * books.fraction_of_guarantee(queue, &book.granted.amount));
     proto::AppUsage {
         used_containers: count(book.map(|book| book.granted.containers)),

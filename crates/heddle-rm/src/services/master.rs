@@ -9,8 +9,9 @@ use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::token::{Claims, MasterToken, Password};
 use heddle_wire::{proto, protocol};
 
+use super::asks::Asker;
 use super::cluster_reports::resource_types;
-use super::{Signer, unsupported};
+use super::{Signer, constraints, unsupported};
 use crate::apps::{AppLink, Conversation};
 use crate::cluster::Cluster;
 
@@ -81,7 +82,8 @@ impl MasterService {
         request: proto::RegisterMasterRequest,
     ) -> Result<Bytes, RpcError> {
         let (cluster, attempt) = (&*self.0, master.attempt);
-        let submission = master.current()?.submission.clone();
+        let record = master.current()?;
+        let submission = &record.submission;
         // An unmanaged AM has only one attempt, so keeping containers means that its next process may take it over.
         let may_repeat = submission.is_unmanaged() && submission.keep_containers;
         let is_repeat = conversation.attempt == Some(attempt);
@@ -91,6 +93,10 @@ impl MasterService {
                 attempt.app
             )));
         }
+        let constraints = constraints::read_registered(
+            &Asker::of(&cluster.settings, &cluster.books.read(), &record),
+            &request.constraints,
+        )?;
         let port = request.port();
         let (host, tracking_url) = (request.host.unwrap_or_default(), request.tracking_url.unwrap_or_default());
         let endpoint = Endpoint { host: cluster.shorten(host), port, tracking_url: cluster.shorten(tracking_url) };
@@ -109,20 +115,22 @@ impl MasterService {
             attempt: Some(attempt),
             node_changes_seen: nodes.last_change(),
             master_key: master.key,
+            constraints,
             ..Conversation::default()
         };
         let books = cluster.books.read();
-        let counts_cores = books.calculator() == Calculator::Dominant;
+        let counts_cores = books.policy().calculator == Calculator::Dominant;
         let counted =
             [proto::CountedResource::Memory].into_iter().chain(counts_cores.then_some(proto::CountedResource::Cpu));
+        let maximum = books.maximum_allocation(Asker::of(&cluster.settings, &books, &record).queue);
         Ok(encode(&proto::RegisterMasterReply {
-            maximum_size: Some(books.maximum_allocation(books.find_queue(&record.queue)).into()),
+            maximum_size: Some(proto::Resource::new(maximum, cluster.resource_types())),
             acls,
             inherited: signer.containers(&inherited.granted, &nodes),
             queue: Some(record.queue.to_string()),
             node_tokens: signer.node_tokens(attempt, &inherited.new_nodes, &nodes),
             counted: counted.map(Into::into).collect(),
-            resource_types: resource_types(),
+            resource_types: resource_types(cluster),
         }))
     }
 

@@ -2,13 +2,21 @@
 
 mod admin;
 mod allocate;
+mod app_changes;
 mod app_reports;
 mod asks;
+mod attributes;
 mod client;
 mod cluster_reports;
+mod constraints;
+mod labels;
 mod master;
+mod queue_reports;
+mod registration;
 mod signer;
 mod submit;
+#[cfg(test)]
+mod tests;
 mod tracker;
 
 use heddle_wire::rpc::RpcError;
@@ -46,4 +54,9 @@ fn next_response_id(id: i32) -> i32 {
 /// Not "no such method", which would send a client that has several RMs round all of them.
 fn unsupported(method: &str) -> RpcError {
     RpcError::yarn(format!("This ResourceManager is Heddle, which does not support {method}"))
+}
+
+/// For an operator's change that was refused.
+fn unchanged(why: impl std::fmt::Display) -> RpcError {
+    RpcError::yarn(format!("Nothing was changed: {why}"))
 }

@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::{Event, Submission};
-use heddle_sched::{Name, Place, Row, Spec};
+use heddle_model::{AppDelays, AppId, PlacementRequest, Rejection};
+use heddle_sched::{Books, Row, Spec};
 use heddle_wire::rpc::RpcError;
 use heddle_wire::{Credentials, ToModel, proto};
 
-use super::{asks, unsupported};
+use super::asks::{self, ANY, Asker};
+use super::unsupported;
+use crate::access::{Destination, User};
 use crate::cluster::Cluster;
 
 const LONGEST_APP_TYPE: usize = 20;
 /// For an app's name and its queue's. Both are kept after it ends, and are in every listing.
 const LONGEST_NAME: usize = 4096;
 
-pub(super) async fn submit(cluster: &Cluster, user: &Name, request: proto::SubmitRequest) -> Result<(), RpcError> {
+pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::SubmitRequest) -> Result<(), RpcError> {
     let mut context = request.submission.unwrap_or_default();
     let id = context.app.to_model()?;
     // A client that lost the reply submits again.
@@ -29,18 +32,58 @@ pub(super) async fn submit(cluster: &Cluster, user: &Name, request: proto::Submi
     let launch = context.master_launch.take().unwrap_or_default();
     Credentials::read(launch.credentials())
         .map_err(|error| RpcError::yarn(format!("The tokens of {id} cannot be read: {error}")))?;
+    let needs_groups = cluster.books.read().policy().placement.needs_groups();
+    let groups = if needs_groups { cluster.groups.of(&user.name).await } else { user.groups.clone() };
+    let submission = read(cluster, &User { name: user.name.clone(), groups }, id, &context)?;
+    let is_new = cluster.apps.write().insert(id, launch);
+    if is_new && let Err(refused) = cluster.inbox.send(Event::Submitted(Arc::new(submission))).outcome().await {
+        cluster.apps.write().remove(id);
+        return Err(RpcError::yarn(refused.to_string()));
+    }
+    Ok(())
+}
+
+fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) -> Result<Submission, RpcError> {
     let settings = &cluster.settings;
-    let queue = Some(context.queue().trim()).filter(|queue| !queue.is_empty()).unwrap_or("default");
-    let submission = Submission {
+    let tags = read_tags(cluster, &context.tags)?;
+    let delays = AppDelays::from_tags(&tags).map_err(|error| RpcError::yarn(format!("{id} is refused: {error}")))?;
+    let name: String = context.name().chars().take(LONGEST_NAME).collect();
+    let named = Some(context.queue().trim()).filter(|queue| !queue.is_empty()).unwrap_or("default");
+    let named: String = named.chars().take(LONGEST_NAME).collect();
+
+    let books = cluster.books.read();
+    let request = PlacementRequest { user: &user.name, groups: &user.groups, app_name: &name, queue: &named };
+    let (queue, rejection) = match books.policy().placement.place(&request, &*books) {
+        Ok(queue) => (queue, None),
+        Err(Rejection::Fails(why)) => (named, Some(why)),
+        Err(Rejection::Throws(why)) => return Err(RpcError::yarn(why)),
+    };
+    let destination = Destination::find(&books, &queue).filter(|_| rejection.is_none());
+    let mut priority = context.priority.map(|priority| priority.value());
+    if let Some(destination) = destination.as_ref().filter(|_| settings.acls_enabled) {
+        priority = check_access(&books, user, destination, priority)
+            .map_err(|what| user.refused(format_args!("submit {id} to queue {queue}{what}")))?;
+    }
+    let asker = Asker {
+        settings,
+        books: &books,
+        queue: destination.as_ref().map(|destination| destination.nearest),
+        policy: destination.map(|destination| destination.policy),
+        app_label: context.label().trim(),
+    };
+    Ok(Submission {
         id,
-        user: user.clone(),
-        name: context.name().chars().take(LONGEST_NAME).collect(),
+        user: user.name.clone(),
+        name,
         kind: context.app_type().chars().take(LONGEST_APP_TYPE).collect(),
-        tags: read_tags(cluster, &context.tags)?,
-        queue: queue.chars().take(LONGEST_NAME).collect(),
-        // Hadoop's default for the cluster's highest priority.
-        priority: context.priority.unwrap_or_default().value().min(0),
-        master_rows: if context.unmanaged() { Vec::new() } else { read_master_rows(cluster, queue, &context)? },
+        tags,
+        queue,
+        rejection,
+        priority,
+        lifetime: read_lifetime(&context.timeouts)?,
+        delays,
+        label: asker.label(Some(asker.app_label))?,
+        master_rows: if context.unmanaged() { Vec::new() } else { read_master_rows(&asker, context)? },
         max_attempts: match u32::try_from(context.max_attempts()) {
             Ok(attempts @ 1..) => attempts,
             _ => settings.am_max_attempts,
@@ -48,35 +91,45 @@ pub(super) async fn submit(cluster: &Cluster, user: &Name, request: proto::Submi
         .min(settings.am_global_max_attempts),
         failure_window: u64::try_from(context.failure_window_ms()).ok().filter(|&ms| ms > 0).map(Duration::from_millis),
         keep_containers: context.keep_containers(),
-    };
-    let is_new = cluster.apps.write().insert(id, launch);
-    if is_new {
-        cluster.inbox.send(Event::Submitted(Arc::new(submission))).handled().await;
-    }
-    Ok(())
+    })
 }
 
-fn read_master_rows(cluster: &Cluster, queue: &str, context: &proto::Submission) -> Result<Vec<Row>, RpcError> {
-    asks::check_label(context.label())?;
-    let plain = context.master_size.map(|size| proto::Ask {
-        place: Some("*".to_owned()),
+/// Returns the priority to go on with. The error ends the sentence that says what is refused.
+fn check_access(books: &Books, user: &User, queue: &Destination, asked: Option<i32>) -> Result<Option<i32>, String> {
+    let priority = asked.or_else(|| user.priority_acl(queue.policy)?.default);
+    let effective = priority.unwrap_or(queue.policy.default_priority);
+    if !user.may_enter(books, queue) {
+        Err(String::new())
+    } else if !user.may_use_priority(books, queue.policy, effective) {
+        Err(format!(" at priority {effective}"))
+    } else {
+        Ok(priority)
+    }
+}
+
+fn read_lifetime(timeouts: &[proto::Timeout]) -> Result<Option<Duration>, RpcError> {
+    let read = |timeout: &proto::Timeout| match u64::try_from(timeout.seconds()) {
+        Ok(seconds @ 1..) => Ok(Duration::from_secs(seconds)),
+        _ => Err(RpcError::yarn(format!("Invalid application timeout, value={} for type=LIFETIME", timeout.seconds()))),
+    };
+    timeouts.last().map(read).transpose()
+}
+
+fn read_master_rows(asker: &Asker, context: &proto::Submission) -> Result<Vec<Row>, RpcError> {
+    let plain = context.master_size.clone().map(|size| proto::Ask {
+        place: Some(ANY.to_owned()),
         size: Some(size),
         ..Default::default()
     });
     let wanted = if context.master_asks.is_empty() { plain.as_slice() } else { &context.master_asks };
-    let mut anywhere = wanted.iter().filter(|ask| ask.place() == "*");
+    let mut anywhere = wanted.iter().filter(|ask| ask.place() == ANY);
     let (Some(any), None) = (anywhere.next(), anywhere.next()) else {
         return Err(RpcError::invalid_resource_request(
             "Invalid resource request, the AM needs a size and exactly one ask for *",
         ));
     };
-    let books = cluster.books.read();
-    let queue = books.find_queue(queue);
-    let spec = Spec { priority: 0, master: true, ..asks::read_row(&books, queue, any)?.spec };
-    let row = |ask: &proto::Ask| {
-        let place = if ask.place() == "*" { Place::Any } else { Place::Named(ask.place().into()) };
-        Row { spec: spec.clone(), place, count: 1, relax: ask.relax_locality() }
-    };
+    let spec = Spec { priority: 0, master: true, ..asker.row(any)?.spec };
+    let row = |ask| Row { spec: spec.clone(), place: asks::place(ask), count: 1, relax: ask.relax_locality() };
     Ok(wanted.iter().map(row).collect())
 }
 

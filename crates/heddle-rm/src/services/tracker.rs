@@ -1,27 +1,28 @@
 //! The tracker port: NodeManagers register, send heartbeats and leave. A heartbeat never waits for the scheduler.
 
-use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_core::Exit;
-use heddle_model::{ExitStatus, NodeId, NodeState, Resource, Time};
+use heddle_model::{ExitStatus, NodeState, Time};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::token::KeyRing;
 use heddle_wire::{ToModel, proto, protocol};
-use tracing::warn;
 
+use super::registration::Offer;
 use super::{Turn, next_response_id, unsupported};
 use crate::cluster::Cluster;
-use crate::inbox::Receipt;
-use crate::nodes::{Identity, NodeEdge, NodeLink, Seen};
-
-/// The release whose protocol Heddle speaks. A stock NodeManager can be set to refuse older RMs.
-const HADOOP_VERSION: &str = "3.5.0";
-const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
+use crate::inbox::{Receipt, handled};
+use crate::nodes::{NodeEdge, NodeLink, Seen};
 
 pub(crate) struct TrackerService(pub(crate) Arc<Cluster>);
+
+/// What a heartbeat calls for once the node's lock is free.
+enum Sequel {
+    Nothing,
+    Update,
+    Reboot,
+}
 
 impl Service for TrackerService {
     type Caller = ();
@@ -36,84 +37,13 @@ impl Service for TrackerService {
             "unRegisterNodeManager" => (Bytes::new(), self.unregister(&decode(request)?)?),
             _ => return Err(unsupported(method)),
         };
-        // There is one only where the node's state has changed.
-        if let Some(mut receipt) = receipt {
-            receipt.handled().await;
-        }
+        // There is one only where the node's state or traits have changed.
+        handled(receipt).await;
         Ok(reply)
     }
 }
 
 impl TrackerService {
-    async fn register(&self, request: proto::RegisterNodeRequest) -> Result<(Bytes, Option<Receipt>), RpcError> {
-        let cluster = &*self.0;
-        let (id, total) = (request.node.to_model()?, request.size.to_model()?);
-        let names = names_of(&id).await;
-        let hosts = cluster.hosts.read();
-        let minimum = cluster.settings.policy.minimum_allocation;
-        if !hosts.admits(&names) {
-            return Ok((
-                refusal(format!("Disallowed NodeManager from {}: see the include and exclude files", id.host)),
-                None,
-            ));
-        } else if !minimum.fits_in(&total) {
-            let keys = "yarn.scheduler.minimum-allocation-mb and -vcores";
-            return Ok((refusal(format!("NodeManager {id} has {total}, less than the {minimum} of {keys}")), None));
-        }
-        let http_address = format!("{}:{}", id.host, request.http_port());
-        let identity = Identity { http_address, rack: cluster.settings.racks.rack_of(&names).into(), names };
-        let receipt = self.join(id, identity, total, request);
-        let keys = cluster.keys.read();
-        let reply = proto::RegisterNodeReply {
-            container_key: Some(keys.container.current().into()),
-            node_key: Some(keys.node.current().into()),
-            action: Some(proto::NodeAction::Normal.into()),
-            rm_id: Some(cluster.started.0),
-            rm_version: Some(HADOOP_VERSION.to_owned()),
-            ..Default::default()
-        };
-        Ok((encode(&reply), receipt))
-    }
-
-    fn join(
-        &self,
-        id: NodeId,
-        identity: Identity,
-        total: Resource,
-        request: proto::RegisterNodeRequest,
-    ) -> Option<Receipt> {
-        let cluster = &*self.0;
-        let is_over =
-            |app| cluster.apps.read().get(app).and_then(|link| link.record()).is_none_or(|record| record.key.is_none());
-        let apps = request.running_apps.iter().filter_map(|app| app.to_model().ok());
-        let ended_apps: Vec<_> = apps.filter(|&app| is_over(app)).collect();
-
-        let mut nodes = cluster.nodes.write();
-        let known = nodes.find(&id).filter(|link| link.state.lock().state.is_active()).cloned();
-        // A node that comes back with no apps has lost whatever it had been granted.
-        let link = match known {
-            Some(link) if !request.running_apps.is_empty() && link.identity == identity => link,
-            _ => {
-                known.and_then(|link| nodes.set_state(&cluster.inbox, &link, NodeState::Rebooted));
-                nodes.insert(id, identity, NodeEdge::new(total))
-            }
-        };
-        link.heard.start(&cluster.ticks);
-        let state = link.report(&cluster.inbox, |node| {
-            node.total = total;
-            let held = request.containers.into_iter();
-            node.observe(
-                &link.id,
-                held.filter_map(|held| self.seen(held.id, held.state(), held.exit_status(), held.diagnostics)),
-            );
-            node.restart_conversation();
-            node.set_quiet(false);
-            node.orders.clean_up.extend(ended_apps);
-            request.status.map_or(NodeState::Running, |mut status| self.note_health(node, &mut status))
-        });
-        nodes.set_state(&cluster.inbox, &link, state)
-    }
-
     fn heartbeat(&self, request: proto::HeartbeatRequest) -> Result<(Bytes, Option<Receipt>), RpcError> {
         let cluster = &*self.0;
         let status = request.status.unwrap_or_default();
@@ -122,50 +52,61 @@ impl TrackerService {
             return Ok((order(proto::NodeAction::Resync, format!("Node {id} is not registered")), None));
         };
         link.heard.renew(&cluster.ticks);
+        let offer = Offer::read(cluster, request.labels, request.attributes);
         let keys = cluster.keys.read();
         let reply = proto::HeartbeatReply {
+            labels_accepted: offer.label.is_some().then_some(offer.is_label_known),
+            attributes_accepted: offer.attributes.is_some().then_some(true),
+            diagnostics: offer.complaint.clone(),
             container_key: key_if_new(&keys.container, request.container_key),
             node_key: key_if_new(&keys.node, request.node_key),
             ..Default::default()
         };
         drop(keys);
-        let (reply, new_state) = link.report(&cluster.inbox, |node| self.converse(&link, node, status, reply));
-        Ok((reply, new_state.and_then(|state| cluster.set_node_state(&link, state))))
+        let (reply, sequel) = link.report(&cluster.inbox, |node| self.converse(&link, node, status, offer, reply));
+        let receipt = match sequel {
+            Sequel::Nothing => None,
+            Sequel::Update => cluster.nodes.write().update(&cluster.inbox, &link),
+            Sequel::Reboot => cluster.retire_node(&link, NodeState::Rebooted),
+        };
+        Ok((reply, receipt))
     }
 
-    /// Returns the reply, and the node's new state if it has one.
     fn converse(
         &self,
         link: &NodeLink,
         node: &mut NodeEdge,
         mut status: proto::NodeStatus,
+        offer: Offer,
         reply: proto::HeartbeatReply,
-    ) -> (Bytes, Option<NodeState>) {
+    ) -> (Bytes, Sequel) {
         if !node.state.is_active() {
             let action = match node.state {
                 NodeState::Decommissioned => proto::NodeAction::Shutdown,
                 _ => proto::NodeAction::Resync,
             };
-            return (order(action, format!("Node {} is {}", link.id, node.state)), None);
+            return (order(action, format!("Node {} is {}", link.id, node.state)), Sequel::Nothing);
         }
         node.set_quiet(false);
         match (Turn::of(status.response_id(), node.response_id), &node.last_reply) {
             (Turn::Next, _) => {}
-            (Turn::Repeat, Some(reply)) => return (reply.clone(), None),
+            (Turn::Repeat, Some(reply)) => return (reply.clone(), Sequel::Nothing),
             _ => {
                 let why =
                     format!("Too far behind: the last reply was {}, not {}", node.response_id, status.response_id());
-                return (order(proto::NodeAction::Resync, why), Some(NodeState::Rebooted));
+                return (order(proto::NodeAction::Resync, why), Sequel::Reboot);
             }
         }
-        let state = self.note_health(node, &mut status);
+        self.note_health(node, &mut status);
+        let has_changed = offer.apply(&mut node.offered) || node.due_state() != node.state;
         let listed = status.containers.into_iter();
         node.observe(
             &link.id,
             listed.filter_map(|one| self.seen(one.id, one.state(), one.exit_status(), one.diagnostics)),
         );
         for grown in status.increased {
-            if let (Ok(container), Ok(size)) = (grown.id.to_model(), grown.size.to_model()) {
+            let size = grown.size.map(|size| size.read(self.0.resource_types()));
+            if let (Ok(container), Some(Ok(size))) = (grown.id.to_model(), size) {
                 node.confirm_growth(container, size);
             }
         }
@@ -180,29 +121,28 @@ impl TrackerService {
             finished_apps: orders.clean_up.into_iter().map(Into::into).collect(),
             containers_to_update: orders.resize.into_values().collect(),
             signals: orders.signals,
+            size: orders.size.map(|size| proto::Resource::new(size, self.0.resource_types())),
             ..reply
         });
         node.last_reply = Some(reply.clone());
-        (reply, Some(state).filter(|&state| state != node.state))
+        (reply, if has_changed { Sequel::Update } else { Sequel::Nothing })
     }
 
     fn unregister(&self, request: &proto::UnregisterNodeRequest) -> Result<Option<Receipt>, RpcError> {
         let link = self.0.nodes.read().find(&request.node.to_model()?).cloned();
-        Ok(link.and_then(|link| self.0.set_node_state(&link, NodeState::Shutdown)))
+        Ok(link.and_then(|link| self.0.retire_node(&link, NodeState::Shutdown)))
     }
 
-    /// Returns the state that the node's health calls for.
-    fn note_health(&self, node: &mut NodeEdge, status: &mut proto::NodeStatus) -> NodeState {
+    pub(super) fn note_health(&self, node: &mut NodeEdge, status: &mut proto::NodeStatus) {
         node.health.containers_utilization = status.containers_utilization;
         node.health.node_utilization = status.node_utilization;
-        let Some(health) = status.health.take() else { return node.state };
+        let Some(health) = status.health.take() else { return };
         node.health.checked = Time(health.checked());
-        let state = if health.healthy() { NodeState::Running } else { NodeState::Unhealthy };
+        node.health.is_bad = !health.healthy();
         node.health.report = self.0.shorten(health.report.unwrap_or_default());
-        state
     }
 
-    fn seen(
+    pub(super) fn seen(
         &self,
         id: Option<proto::ContainerId>,
         state: proto::ContainerState,
@@ -220,27 +160,8 @@ impl TrackerService {
     }
 }
 
-/// The host's name, then its addresses as far as they can be found.
-async fn names_of(id: &NodeId) -> Vec<String> {
-    let mut names = vec![id.host.to_string()];
-    if id.host.parse::<IpAddr>().is_err() {
-        match tokio::time::timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((&*id.host, id.port))).await {
-            Ok(Ok(addresses)) => names.extend(addresses.map(|address| address.ip().to_string())),
-            _ => warn!("The host of node {id} has no address that the RM can find, so AMs cannot be launched there"),
-        }
-        names[1..].sort();
-    }
-    names
-}
-
 fn key_if_new(ring: &KeyRing, known: Option<proto::MasterKey>) -> Option<proto::MasterKey> {
     (known.and_then(|known| known.id) != Some(ring.newest().id())).then(|| ring.newest().into())
-}
-
-fn refusal(why: String) -> Bytes {
-    warn!("{why}");
-    let action = Some(proto::NodeAction::Shutdown.into());
-    encode(&proto::RegisterNodeReply { action, diagnostics: Some(why), ..Default::default() })
 }
 
 fn order(action: proto::NodeAction, why: String) -> Bytes {

@@ -1,0 +1,183 @@
+//! A NodeManager joins the cluster, and says what it is.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use heddle_model::{NodeId, NodeState, Resource};
+use heddle_sched::Name;
+use heddle_wire::rpc::{RpcError, encode};
+use heddle_wire::{BadMessage, ToModel, proto};
+use tracing::warn;
+
+use super::{TrackerService, attributes};
+use crate::cluster::Cluster;
+use crate::inbox::Receipt;
+use crate::nodes::{Attributes, Drain, Identity, NodeEdge, NodeLink, Traits};
+
+/// The release whose protocol Heddle speaks. A stock NodeManager can be set to refuse older RMs.
+const HADOOP_VERSION: &str = "3.5.0";
+const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
+
+/// A node's word on its label and attributes. Each is `None` where it said nothing, or nothing valid.
+#[derive(Default)]
+pub(super) struct Offer {
+    pub(super) label: Option<Name>,
+    /// One that is not known is kept, and counts once it is added to the cluster.
+    pub(super) is_label_known: bool,
+    pub(super) attributes: Option<Attributes>,
+    pub(super) complaint: Option<String>,
+}
+
+impl Offer {
+    pub(super) fn read(cluster: &Cluster, labels: Option<proto::Labels>, given: Option<proto::Attributes>) -> Offer {
+        let mut offer = Offer::default();
+        match labels.as_ref().map(|labels| &labels.labels[..]) {
+            None => {}
+            Some([_, _, ..]) => offer.complaint = Some("a node may have only one label".to_owned()),
+            Some(labels) => {
+                let label = labels.first().map_or("", |label| label.name().trim());
+                let label = &label[..label.floor_char_boundary(256)];
+                offer.is_label_known = cluster.nodes.read().assigned().has_label(label);
+                offer.complaint = (!offer.is_label_known).then(|| format!("the cluster has no label {label}"));
+                offer.label = Some(label.into());
+            }
+        }
+        match given.map(|given| attributes::read(&given.attributes, attributes::NODES_PREFIX)).transpose() {
+            Ok(attributes) => offer.attributes = attributes,
+            Err(why) => offer.complaint = Some(why),
+        }
+        offer
+    }
+
+    /// Returns whether that changed anything.
+    pub(super) fn apply(self, offered: &mut Traits) -> bool {
+        fn set<T: PartialEq>(place: &mut T, value: Option<T>) -> bool {
+            value.filter(|value| value != place).map(|value| *place = value).is_some()
+        }
+        set(&mut offered.label, self.label) | set(&mut offered.attributes, self.attributes)
+    }
+}
+
+impl TrackerService {
+    pub(super) async fn register(
+        &self,
+        mut request: proto::RegisterNodeRequest,
+    ) -> Result<(Bytes, Option<Receipt>), RpcError> {
+        let cluster = &*self.0;
+        let id = request.node.to_model()?;
+        let size = request.size.as_ref().ok_or(BadMessage::Missing("node's size"))?.read(cluster.resource_types())?;
+        let names = names_of(&id).await;
+        let rack = self.rack_of(&id, &names).await?;
+
+        // Held until the node has joined, or a refresh just now could miss it.
+        let hosts = cluster.hosts.read();
+        let drain = self.active(&id).and_then(|link| link.state.lock().drain);
+        let given_size = cluster.nodes.read().assigned().sizes.get(&id).copied();
+        let minimum = cluster.books.read().policy().minimum_allocation;
+        let minimum = Resource::new(minimum.memory(), minimum.vcores());
+        if !hosts.admits(&names) && drain.is_none() {
+            return Ok(refusal(format!("Disallowed NodeManager from {}: see the include and exclude files", id.host)));
+        } else if given_size.is_none() && !minimum.fits_in(&size) {
+            let keys = "yarn.scheduler.minimum-allocation-mb and -vcores";
+            return Ok(refusal(format!("NodeManager {id} has {size}, less than the {minimum} of {keys}")));
+        }
+        let offer = Offer::read(cluster, request.labels.take(), request.attributes.take());
+        let keys = cluster.keys.read().clone();
+        let reply = proto::RegisterNodeReply {
+            container_key: Some(keys.container.current().into()),
+            node_key: Some(keys.node.current().into()),
+            action: Some(proto::NodeAction::Normal.into()),
+            rm_id: Some(cluster.started.0),
+            rm_version: Some(HADOOP_VERSION.to_owned()),
+            size: given_size.map(|size| proto::Resource::new(size, cluster.resource_types())),
+            labels_accepted: Some(offer.is_label_known),
+            attributes_accepted: Some(offer.attributes.is_some()),
+            diagnostics: offer.complaint.clone(),
+        };
+        let mut offered = Traits { size, ..Traits::default() };
+        offer.apply(&mut offered);
+        let identity = Identity { http_address: format!("{}:{}", id.host, request.http_port()), rack, names };
+        Ok((encode(&reply), self.join(id, identity, offered, drain, request)))
+    }
+
+    fn join(
+        &self,
+        id: NodeId,
+        identity: Identity,
+        offered: Traits,
+        drain: Option<Drain>,
+        request: proto::RegisterNodeRequest,
+    ) -> Option<Receipt> {
+        let cluster = &*self.0;
+        let is_over =
+            |app| cluster.apps.read().get(app).and_then(|link| link.record()).is_none_or(|record| record.key.is_none());
+        let apps = request.running_apps.iter().filter_map(|app| app.to_model().ok());
+        let ended_apps: Vec<_> = apps.filter(|&app| is_over(app)).collect();
+
+        let mut nodes = cluster.nodes.write();
+        let known = nodes.find(&id).filter(|link| link.state.lock().state.is_active()).cloned();
+        // A node that comes back with no apps has lost whatever it had been granted.
+        let link = match known {
+            Some(link) if !request.running_apps.is_empty() && link.identity == identity => link,
+            _ => {
+                known.and_then(|link| nodes.retire(&cluster.inbox, &link, NodeState::Rebooted));
+                nodes.insert(id, identity, NodeEdge::new(drain))
+            }
+        };
+        link.heard.start(&cluster.ticks);
+        link.report(&cluster.inbox, |node| {
+            node.offered = offered;
+            let held = request.containers.into_iter();
+            node.observe(
+                &link.id,
+                held.filter_map(|held| self.seen(held.id, held.state(), held.exit_status(), held.diagnostics)),
+            );
+            node.restart_conversation();
+            node.set_quiet(false);
+            node.orders.clean_up.extend(ended_apps);
+            node.health.is_bad = false;
+            self.note_health(node, &mut request.status.unwrap_or_default());
+        });
+        nodes.update(&cluster.inbox, &link)
+    }
+
+    /// A node that is in the cluster keeps its rack, so that a script's bad moment cannot cost it its containers.
+    async fn rack_of(&self, id: &NodeId, names: &[String]) -> Result<Name, RpcError> {
+        let settings = &self.0.settings;
+        match (&settings.rack_script, self.active(id)) {
+            (None, _) => Ok(settings.racks.rack_of(names).into()),
+            (Some(_), Some(link)) => Ok(link.identity.rack.clone()),
+            (Some(script), None) => {
+                // Hadoop gives the script an address where the host has one, and its JVMs prefer IPv4.
+                let address = names[1..].iter().min_by_key(|address| address.contains(':'));
+                let rack = self.0.rack_script.rack_of(script, address.unwrap_or(&names[0])).await;
+                rack.ok_or_else(|| RpcError::io("Too many nodes are waiting for the rack script; try again"))
+            }
+        }
+    }
+
+    fn active(&self, id: &NodeId) -> Option<Arc<NodeLink>> {
+        self.0.nodes.read().find(id).filter(|link| link.state.lock().state.is_active()).cloned()
+    }
+}
+
+/// The host's name, then its addresses as far as they can be found.
+async fn names_of(id: &NodeId) -> Vec<String> {
+    let mut names = vec![id.host.to_string()];
+    if id.host.parse::<IpAddr>().is_err() {
+        match tokio::time::timeout(LOOKUP_PATIENCE, tokio::net::lookup_host((&*id.host, id.port))).await {
+            Ok(Ok(addresses)) => names.extend(addresses.map(|address| address.ip().to_string())),
+            _ => warn!("The host of node {id} has no address that the RM can find, so AMs cannot be launched there"),
+        }
+        names[1..].sort();
+    }
+    names
+}
+
+fn refusal(why: String) -> (Bytes, Option<Receipt>) {
+    warn!("{why}");
+    let action = Some(proto::NodeAction::Shutdown.into());
+    (encode(&proto::RegisterNodeReply { action, diagnostics: Some(why), ..Default::default() }), None)
+}
