@@ -10,7 +10,7 @@ use crate::address::{Address, RM_TRACKER};
 use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::{self, TYPES_FILE};
-use crate::traits::{self, NODE_RESOURCES_FILE};
+use crate::traits;
 use crate::unsupported::Trigger::{OtherThan, Set, True};
 use crate::unsupported::{self, Feature};
 
@@ -145,6 +145,7 @@ pub struct HealthScript {
     pub timeout: Duration,
 }
 
+pub(crate) const NODE_FILES: &[&str] = &[SITE_FILES[0], SITE_FILES[1], TYPES_FILE, "node-resources.xml"];
 const PREFIX: &str = "yarn.nodemanager.";
 const INT_MAX: u64 = i32::MAX as u64;
 const LONG_MAX: u64 = i64::MAX as u64;
@@ -179,15 +180,15 @@ impl ResourceLimits {
 
 impl NodeSettings {
     pub fn load(folder: &Path) -> Result<Loaded<NodeSettings>, ConfError> {
-        let mut reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE, NODE_RESOURCES_FILE]].concat())?;
-        unsupported::check_daemon(&mut reader);
-        unsupported::refuse(&mut reader, REFUSED);
-        unsupported::warn(&mut reader, "", IGNORED);
+        let mut reader = Reader::open(folder, NODE_FILES)?;
         let settings = NodeSettings::read(&mut reader);
         reader.finish(settings)
     }
 
-    fn read(reader: &mut Reader) -> NodeSettings {
+    pub(crate) fn read(reader: &mut Reader) -> NodeSettings {
+        unsupported::check_daemon(reader);
+        unsupported::refuse(reader, REFUSED);
+        unsupported::warn(reader, IGNORED);
         let seconds = |reader: &mut Reader, name: &str, default: u64| {
             Duration::from_secs(reader.integer(&nm(name), 0..=INT_MAX).unwrap_or(default))
         };

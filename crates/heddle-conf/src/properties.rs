@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::env;
 use std::ops::{Bound, Range};
-use std::path::Path;
+use std::path::PathBuf;
 
 use crate::defaults::{current_name, default_of, system_property};
 use crate::problem::{ConfError, Origin, Problem};
@@ -28,14 +28,10 @@ pub(crate) enum BadVariables {
 }
 
 impl Properties {
-    /// A file that is not there is passed over. A folder that is not there is a mistake.
-    pub(crate) fn load(folder: &Path, files: &[&str], warnings: &mut Vec<Problem>) -> Result<Properties, ConfError> {
-        if !folder.is_dir() {
-            return Err(Origin::whole(folder).problem("is not a folder; name the one that holds yarn-site.xml").into());
-        }
+    pub(crate) fn load(files: &[PathBuf], warnings: &mut Vec<Problem>) -> Result<Properties, ConfError> {
         let (mut properties, mut problems) = (Properties::default(), Vec::new());
-        for path in files.iter().map(|file| folder.join(file)).filter(|path| path.try_exists().unwrap_or(true)) {
-            match Listing::read(&path) {
+        for path in files {
+            match Listing::read(path) {
                 Ok(listing) => {
                     warnings.extend(listing.warnings);
                     warnings.extend(listing.properties.into_iter().filter_map(|property| properties.add(property)));
@@ -44,6 +40,10 @@ impl Properties {
             }
         }
         if problems.is_empty() { Ok(properties) } else { Err(ConfError { problems }) }
+    }
+
+    pub(crate) fn force(&mut self, key: &str, value: &str, origin: Origin) {
+        self.values.insert(key.to_owned(), (value.to_owned(), origin));
     }
 
     /// Where a file sets `key`, if one does.

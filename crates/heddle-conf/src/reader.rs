@@ -5,13 +5,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::mem;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use heddle_model::Acl;
 
-use crate::problem::{ConfError, Loaded, Problem, Source, quoted};
+use crate::problem::{ConfError, Loaded, Origin, Problem, Source, quoted};
 use crate::properties::{Properties, first_variable};
 use crate::spelling;
 use crate::xml::local_path;
@@ -26,6 +27,7 @@ const MAX_PROBLEMS: usize = 100;
 
 pub(crate) struct Reader {
     folder: PathBuf,
+    files: Vec<PathBuf>,
     properties: Properties,
     asked: BTreeSet<String>,
     errors: Vec<Problem>,
@@ -33,24 +35,69 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn open(folder: &Path, files: &[&str]) -> Result<Reader, ConfError> {
-        let mut warnings = Vec::new();
-        let properties = Properties::load(folder, files, &mut warnings)?;
-        warnings.truncate(MAX_PROBLEMS);
-        Ok(Reader { folder: folder.to_owned(), properties, asked: BTreeSet::new(), errors: Vec::new(), warnings })
+    /// A file that is not there is passed over. A folder that is not there is a mistake.
+    pub(crate) fn open(folder: &Path, names: &[&str]) -> Result<Reader, ConfError> {
+        if !folder.is_dir() {
+            return Err(Origin::whole(folder).problem("is not a folder; name the one that holds yarn-site.xml").into());
+        }
+        let files = names.iter().map(|name| folder.join(name)).filter(|path| path.try_exists().unwrap_or(true));
+        Reader::open_files(folder, files.collect())
     }
 
-    /// Gives up `settings` if there was any error. Warns of keys that look like slips for those that were read.
+    pub(crate) fn open_files(folder: &Path, files: Vec<PathBuf>) -> Result<Reader, ConfError> {
+        let mut warnings = Vec::new();
+        let properties = Properties::load(&files, &mut warnings)?;
+        warnings.truncate(MAX_PROBLEMS);
+        Ok(Reader {
+            folder: folder.to_owned(),
+            files,
+            properties,
+            asked: BTreeSet::new(),
+            errors: Vec::new(),
+            warnings,
+        })
+    }
+
+    /// Gives up `settings` if there was any error.
     pub(crate) fn finish<T>(mut self, settings: T) -> Result<Loaded<T>, ConfError> {
-        if !self.errors.is_empty() {
-            return Err(ConfError { problems: self.errors });
+        let (problems, warnings) = self.take_problems();
+        if problems.is_empty() { Ok(Loaded { settings, warnings }) } else { Err(ConfError { problems }) }
+    }
+
+    /// The errors and the warnings, which then include keys that look like slips for those that were read.
+    pub(crate) fn take_problems(&mut self) -> (Vec<Problem>, Vec<Problem>) {
+        let asked = self.asked.clone();
+        let known = spelling::Dictionary::new(&asked);
+        self.explain_unread("", |key| known.complaint(key));
+        (mem::take(&mut self.errors), mem::take(&mut self.warnings))
+    }
+
+    /// Warns of each key under `prefix` that nothing has read, and of which `complaint` has something to say.
+    pub(crate) fn explain_unread(&mut self, prefix: &str, complaint: impl Fn(&str) -> Option<String>) {
+        let keys = self.properties.keys_under(prefix);
+        let unread = keys.filter(|key| key.len() <= spelling::MAX_KEY_BYTES && !self.asked.contains(*key));
+        let complaints = unread.filter_map(|key| Some(self.source(key).problem(complaint(key)?)));
+        for problem in complaints.take(MAX_PROBLEMS).collect::<Vec<_>>() {
+            self.add_warning(problem);
         }
-        let unread = self.properties.keys_under("").filter(|key| !self.asked.contains(*key));
-        let known = spelling::Dictionary::new(&self.asked);
-        let slips = unread.filter_map(|key| Some(self.source(key).problem(known.complaint(key)?)));
-        let slips: Vec<Problem> = slips.take(MAX_PROBLEMS).collect();
-        self.warnings.extend(slips);
-        Ok(Loaded { settings, warnings: self.warnings })
+    }
+
+    pub(crate) fn has_errors(&self) -> bool {
+        !self.errors.is_empty()
+    }
+
+    /// Counts `key` as known, without reading it.
+    pub(crate) fn accept(&mut self, key: &str) {
+        self.asked.insert(key.to_owned());
+    }
+
+    /// Sets `key` on behalf of `file`, whatever the files say.
+    pub(crate) fn force(&mut self, key: &str, value: &str, file: &Path) {
+        self.properties.force(key, value, Origin::whole(file));
+    }
+
+    pub(crate) fn files(&self) -> &[PathBuf] {
+        &self.files
     }
 
     /// The configuration folder.
@@ -98,7 +145,7 @@ impl Reader {
     }
 
     pub(crate) fn untrimmed(&mut self, key: &str) -> Option<String> {
-        self.asked.insert(key.to_owned());
+        self.accept(key);
         self.properties.get(key).map_err(|error| self.error(key, error)).ok()?
     }
 

@@ -97,10 +97,10 @@ pub(crate) fn fair_increment(reader: &mut Reader, types: &ResourceTypes) -> Reso
 /// The key in force for a type's `minimum`, `maximum` or `increment`. Memory and cores each have an older one.
 pub(crate) fn allocation_key(reader: &mut Reader, end: &str, index: usize, kind: &ResourceType) -> String {
     let typed = format!("{TYPES}.{}.{end}-allocation", kind.name);
-    match ["mb", "vcores"].get(index) {
-        Some(unit) if reader.text(&typed).is_none() => format!("yarn.scheduler.{end}-allocation-{unit}"),
-        _ => typed,
-    }
+    let Some(unit) = ["mb", "vcores"].get(index) else { return typed };
+    let older = format!("yarn.scheduler.{end}-allocation-{unit}");
+    reader.accept(&older);
+    if reader.text(&typed).is_some() { typed } else { older }
 }
 
 /// A whole number with an optional unit, such as `4Gi`, in the type's own unit.

@@ -94,17 +94,22 @@ pub enum ConstraintHandler {
 
 impl RmSettings {
     pub fn load(folder: &Path) -> Result<Loaded<RmSettings>, ConfError> {
-        let mut reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE]].concat())?;
-        if scheduler::kind(&mut reader) == SchedulerKind::Capacity {
-            reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE, capacity::FILE]].concat())?;
-        }
-        unsupported::check_rm(&mut reader);
+        let mut reader = RmSettings::open(folder)?;
         let settings = RmSettings::read(&mut reader);
         reader.finish(settings)
     }
 
+    pub(crate) fn open(folder: &Path) -> Result<Reader, ConfError> {
+        let mut reader = Reader::open(folder, &[SITE_FILES, &[TYPES_FILE]].concat())?;
+        match scheduler::kind(&mut reader) {
+            SchedulerKind::Capacity => Reader::open(folder, &[SITE_FILES, &[TYPES_FILE, capacity::FILE]].concat()),
+            SchedulerKind::Fair => Ok(reader),
+        }
+    }
+
     /// Most keys have an entry in `defaults`, so they come back empty only after an error.
-    fn read(reader: &mut Reader) -> RmSettings {
+    pub(crate) fn read(reader: &mut Reader) -> RmSettings {
+        unsupported::check_rm(reader);
         let (heartbeat_interval, nm_expiry) = (reader.millis(HEARTBEAT), reader.millis(NM_EXPIRY));
         if let (Some(heartbeat), Some(expiry)) = (heartbeat_interval, nm_expiry)
             && expiry < heartbeat

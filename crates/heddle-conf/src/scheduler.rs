@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use heddle_model::{LocalityPolicy, SchedulerKind, SchedulerPolicy};
 
+use crate::capacity::{OWN_QUEUE_PREFIX, Paths};
 use crate::reader::Reader;
-use crate::{capacity, resources};
+use crate::{capacity, fair, resources};
 
 pub(crate) const CLASS: &str = "yarn.resourcemanager.scheduler.class";
 pub(crate) const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
+pub(crate) const PLACEMENT: &str = "heddle.placement";
 const CAPACITY_CLASS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.capacity.CapacityScheduler";
 pub(crate) const FAIR_CLASS: &str = "org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler";
 
@@ -48,12 +50,14 @@ pub(crate) fn read(reader: &mut Reader, heartbeat_interval: Duration) -> Schedul
         increment,
         maximum_allocation,
         locality: LocalityPolicy { heartbeat_interval, ..usual.locality },
-        pack: reader.parsed("heddle.placement", "spread or pack", pack) == Some(1),
+        pack: reader.parsed(PLACEMENT, "spread or pack", pack) == Some(1),
         maximum_priority: reader.integer("yarn.cluster.max-application-priority", i32::MIN..=i32::MAX).unwrap_or(0),
         ..usual
     };
-    match kind {
+    let policy = match kind {
         SchedulerKind::Capacity => capacity::read(reader, base),
-        SchedulerKind::Fair => base,
-    }
+        SchedulerKind::Fair => fair::read(reader, base),
+    };
+    Paths::new(&policy.root).warn_of_unread(reader, OWN_QUEUE_PREFIX);
+    policy
 }

@@ -2,60 +2,70 @@
 
 use std::collections::BTreeSet;
 
-use strsim::osa_distance;
+use strsim::{jaro_winkler, osa_distance};
 
-use crate::queues::ROOT_PREFIX;
+use crate::capacity::OWN_QUEUE_PREFIX;
+use crate::scheduler::PLACEMENT;
 
-const OWN_PREFIX: &str = "heddle.";
+/// No real key is longer, and comparing costs the product of the lengths.
+pub(crate) const MAX_KEY_BYTES: usize = 256;
 /// None of Hadoop's own keys lies this close to another that Heddle reads.
 const MAX_EDITS: usize = 2;
-/// No real key is longer, and comparing costs the product of the lengths.
-const MAX_KEY_BYTES: usize = 256;
+/// How alike two words are, from 0 to 1, before one is offered for the other.
+const LIKENESS: f64 = 0.88;
 
-/// Only the NM knows the keys under this.
+const OWN_PREFIX: &str = "heddle.";
+/// Only the NM knows the keys under this, and only the RM knows Heddle's other keys.
 const OWN_NODE_PREFIX: &str = "heddle.nodemanager.";
+/// Names of queues and users follow these, and one name may well resemble another.
+const NAMED: &[&str] = &["yarn.scheduler.capacity.root.", "yarn.scheduler.capacity.user.", OWN_QUEUE_PREFIX];
 
-pub(crate) struct Dictionary<'a> {
-    keys: BTreeSet<&'a str>,
-    /// The last parts of queues' keys. The rest is a path, and one path may well resemble another.
-    queue_settings: BTreeSet<&'a str>,
-}
+pub(crate) struct Dictionary<'a>(BTreeSet<&'a str>);
 
 impl<'a> Dictionary<'a> {
     pub(crate) fn new(known: &'a BTreeSet<String>) -> Dictionary<'a> {
-        let (of_queues, keys) = known.iter().map(String::as_str).partition(|key| key.starts_with(ROOT_PREFIX));
-        let of_queues: BTreeSet<&str> = of_queues;
-        Dictionary { keys, queue_settings: of_queues.iter().filter_map(|key| key.rsplit('.').next()).collect() }
+        Dictionary(known.iter().map(String::as_str).filter(|key| !is_named(key)).collect())
     }
 
     /// What to say of a key that nothing read, if anything.
     pub(crate) fn complaint(&self, key: &str) -> Option<String> {
-        if key.len() > MAX_KEY_BYTES {
+        let mark = if key.starts_with(OWN_NODE_PREFIX) { "yarn.nodemanager.hostname" } else { PLACEMENT };
+        let meant = if is_named(key) {
             return None;
-        }
-        let meant = if key.starts_with(ROOT_PREFIX) {
-            let (queue, setting) = key.rsplit_once('.')?;
-            format!("{queue}.{}", slip_for(setting, &self.queue_settings)?)
-        } else if key.starts_with(OWN_PREFIX) && !self.belongs_to_another_daemon(key) {
-            self.keys.iter().min_by_key(|known| osa_distance(key, known))?.to_string()
+        } else if key.starts_with(OWN_PREFIX) && self.0.contains(mark) {
+            self.0.iter().min_by_key(|known| osa_distance(key, known))?
         } else {
-            slip_for(key, &self.keys)?.to_owned()
+            slip_for(key, self.0.iter().copied())?
         };
-        Some(format!("is not a key that Heddle knows, so it is ignored; did you mean {meant}?"))
-    }
-
-    fn belongs_to_another_daemon(&self, key: &str) -> bool {
-        key.starts_with(OWN_NODE_PREFIX) && !self.keys.contains("yarn.nodemanager.hostname")
+        Some(did_you_mean(meant))
     }
 }
 
-fn slip_for<'a>(word: &str, known: &BTreeSet<&'a str>) -> Option<&'a str> {
+pub(crate) fn did_you_mean(key: &str) -> String {
+    format!("is not a key that Heddle knows, so it is ignored; did you mean {key}?")
+}
+
+/// The known word that is fewest edits from `word`, if it is very few and not none.
+pub(crate) fn slip_for<'a, K>(word: &str, known: K) -> Option<&'a str>
+where
+    K: IntoIterator<Item = &'a str> + Clone,
+{
     // A known key with a further part is another key, such as an address with an RM's id after it.
     let extends = |known: &str| word.strip_prefix(known).is_some_and(|rest| rest.len() > 1 && rest.starts_with('.'));
-    let close = || known.iter().copied().filter(|known| !extends(known));
+    let close = || known.clone().into_iter().filter(|known| !extends(known));
     let nearest =
         (0..=MAX_EDITS).find_map(|edits| close().find(|known| within(word.as_bytes(), known.as_bytes(), edits)));
     nearest.filter(|&nearest| nearest != word)
+}
+
+/// The known word that is most like `word`, for where every real word is known.
+pub(crate) fn nearest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    let scored = known.map(|known| (jaro_winkler(word, known), known)).filter(|&(score, _)| score >= LIKENESS);
+    scored.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, known)| known)
+}
+
+fn is_named(key: &str) -> bool {
+    NAMED.iter().any(|prefix| key.starts_with(prefix))
 }
 
 /// Whether so many insertions, deletions, changes and swaps are enough, whatever the letter case. Unlike a full edit

@@ -6,7 +6,6 @@ use crate::problem::quoted;
 use crate::reader::Reader;
 use crate::resources::parse_amount;
 
-pub(crate) const NODE_RESOURCES_FILE: &str = "node-resources.xml";
 const AMOUNTS: &str = "yarn.nodemanager.resource-type.";
 const LABELS: &str = "yarn.nodemanager.node-labels.provider";
 const ATTRIBUTES: &str = "yarn.nodemanager.node-attributes.provider";

@@ -57,6 +57,28 @@ const IGNORED_BY_RM: &[Feature] = &[
     Feature("yarn.resourcemanager.opportunistic-container-allocation.enabled", True, "opportunistic containers"),
     Feature("yarn.resourcemanager.resource-profiles.enabled", True, "resource profiles"),
     Feature("yarn.resourcemanager.submission-preprocessor.enabled", True, "rewriting submissions"),
+    Feature("yarn.scheduler.capacity.workflow-priority-mappings", Set, "priorities by workflow"),
+    Feature("yarn.scheduler.capacity.lazy-preemption-enabled", True, "kills put off until the space is needed"),
+    Feature(
+        "yarn.resourcemanager.monitor.capacity.preemption.preemption-to-balance-queue-after-satisfied.enabled",
+        True,
+        "preemption between queues that have their guarantees",
+    ),
+    Feature(
+        "yarn.scheduler.capacity.ordering-policy.priority-utilization.underutilized-preemption.enabled",
+        True,
+        "preemption by the priority of queues",
+    ),
+    Feature(
+        "hadoop.security.group.mapping",
+        OtherThan(&[
+            "org.apache.hadoop.security.JniBasedUnixGroupsMappingWithFallback",
+            "org.apache.hadoop.security.JniBasedUnixGroupsMapping",
+            "org.apache.hadoop.security.ShellBasedUnixGroupsMapping",
+        ]),
+        "groups from somewhere other than the operating system",
+    ),
+    Feature("yarn.timeline-service.enabled", True, "the timeline service"),
     Feature("yarn.federation.enabled", True, "federation"),
     Feature("yarn.system-metrics-publisher.enabled", True, "the timeline service"),
     Feature("yarn.scheduler.include-port-in-node-name", True, "asks that name a node's port"),
@@ -76,7 +98,7 @@ pub(crate) fn check_daemon(reader: &mut Reader) {
 pub(crate) fn check_rm(reader: &mut Reader) {
     check_daemon(reader);
     refuse(reader, REFUSED_BY_RM);
-    warn(reader, "", IGNORED_BY_RM);
+    warn(reader, IGNORED_BY_RM);
 }
 
 pub(crate) fn refuse(reader: &mut Reader, features: &[Feature]) {
@@ -92,12 +114,10 @@ pub(crate) fn refuse(reader: &mut Reader, features: &[Feature]) {
     }
 }
 
-/// Each feature's key is read with `prefix` before it.
-pub(crate) fn warn(reader: &mut Reader, prefix: &str, features: &[Feature]) {
+pub(crate) fn warn(reader: &mut Reader, features: &[Feature]) {
     for Feature(key, trigger, what) in features {
-        let key = format!("{prefix}{key}");
-        if let Some(value) = trigger.fired(reader, &key) {
-            reader.warn(&key, format!("is ignored: {value} asks for {what}, which Heddle does not have"));
+        if let Some(value) = trigger.fired(reader, key) {
+            reader.warn(key, format!("is ignored: {value} asks for {what}, which Heddle does not have"));
         }
     }
 }

@@ -6,7 +6,7 @@ use std::fs;
 use std::time::Duration;
 
 use common::{folder, load};
-use heddle_conf::{ClientSettings, HostLists, RmSettings};
+use heddle_conf::{ClientSettings, ConstraintHandler, HostLists, NodeSettings, RmSettings};
 
 const TABLE: &str = "net.topology.node.switch.mapping.impl=org.apache.hadoop.net.TableMapping";
 
@@ -76,11 +76,10 @@ fn a_missing_protection_stops_start_up() {
         "hadoop.security.authorization=TRUE",
         "hadoop.rpc.protection=authentication,privacy",
         "hadoop.security.secret-manager.key-generator.algorithm=HmacSHA256",
-        "yarn.acl.enable=true",
         "yarn.acl.enable=yes",
         "yarn.http.policy=HTTPS_ONLY",
         "yarn.resourcemanager.ha.enabled=true",
-        "yarn.resourcemanager.scheduler.class=org.apache.hadoop.yarn.server.resourcemanager.scheduler.fair.FairScheduler",
+        "yarn.resourcemanager.scheduler.class=org.apache.hadoop.yarn.server.resourcemanager.scheduler.fifo.FifoScheduler",
     ] {
         let problems = load(setting).unwrap_err().problems;
         assert_eq!(problems.iter().map(|p| p.key.as_deref()).collect::<Vec<_>>(), [setting.split('=').next()]);
@@ -91,8 +90,6 @@ fn a_missing_protection_stops_start_up() {
 #[test]
 fn a_missing_feature_is_a_warning() {
     assert!(warnings("rm.recovery.enabled=true").contains("yarn.resourcemanager.recovery.enabled: is ignored"));
-    assert!(warnings("cs.root.default.ordering-policy=fair").contains("root.default.ordering-policy: is ignored"));
-    assert!(warnings("topology.script.file.name=/x").contains("net.topology.script.file.name: Heddle runs no"));
 }
 
 #[test]
@@ -106,7 +103,7 @@ fn a_misspelt_key_is_told_the_real_one() {
         let warning = warnings(&format!("{slip}=1"));
         assert!(warning.ends_with(&format!("did you mean {meant}?\n")), "{slip}: {warning}");
     }
-    assert_eq!(warnings("rm.address.1=a:1 cs.root.defaults.capacity=5 rm.client.thread-count=1 vendor.key=1"), "");
+    assert_eq!(warnings("rm.address.1=a:1 rm.client.thread-count=1 vendor.key=1"), "");
 }
 
 #[test]
@@ -138,7 +135,42 @@ fn host_lists_are_read_afresh() {
     write("out.xml", "<hosts><host><name>a, b</name><timeout>5</timeout></host></hosts>");
     assert_eq!(admitted(HostLists::load(folder.path()).unwrap()), [false, false, true, false]);
     write("in", "");
+    let timeouts = ["a", "c"].map(|host| HostLists::load(folder.path()).unwrap().timeout_of(&[host]));
+    assert_eq!(timeouts, [Some(Some(Duration::from_secs(5))), None]);
     assert_eq!(admitted(HostLists::load(folder.path()).unwrap()), [false, false, true, true]);
     write("in", "a\nb,c");
     assert!(HostLists::load(folder.path()).unwrap_err().to_string().contains("in:2: \"b,c\" is not a host"));
+}
+
+#[test]
+fn the_keys_of_a_shared_cluster_are_read() {
+    let usual = load("").unwrap().settings;
+    assert!(!usual.acls_enabled && !usual.labels_enabled && usual.admin_acl.allows("anyone", &[]));
+    assert_eq!((usual.decommission_timeout, usual.allocation_file), (Some(Duration::from_secs(3600)), None));
+
+    let keys = "yarn.acl.enable=true yarn.admin.acl=ann hadoop.user.group.static.mapping.overrides=ann=a,b;bo=; \
+                rm.placement-constraints.handler=placement-processor topology.script.file.name=/racks \
+                rm.nodemanager-graceful-decommission-timeout-secs=-1";
+    let set = load(keys).unwrap().settings;
+    assert!(set.acls_enabled && !set.admin_acl.allows("bo", &[]));
+    assert_eq!(format!("{:?}", set.static_groups), r#"{"ann": ["a", "b"], "bo": []}"#);
+    assert_eq!((set.constraint_handler, set.decommission_timeout), (ConstraintHandler::Processor, None));
+    assert_eq!(set.rack_script, Some("/racks".into()));
+}
+
+#[test]
+fn a_node_has_its_own_resources_label_and_attributes() {
+    let keys = "yarn.resource-types=disk yarn.resource-types.disk.units=M nm.resource-type.disk=2G \
+                nm.resource-type.memory-mb=4Gi nm.resource.memory-mb=1 heddle.placement=pack \
+                nm.node-labels.provider=config nm.node-labels.provider.configured-node-partition=ssd \
+                nm.node-attributes.provider=config nm.node-attributes.provider.configured-node-attributes=os,STRING,linux";
+    let load = |keys: &str| NodeSettings::load(folder(&keys.replace("nm.", "yarn.nodemanager.")).path());
+    let loaded = load(keys).unwrap();
+    let NodeSettings { size, label, attributes, .. } = loaded.settings;
+    assert_eq!((size.memory_mib, &size.custom.amounts()[..3]), (Some(4096), &[0, 0, 2000][..]));
+    assert_eq!(label.as_deref(), Some("ssd"));
+    assert_eq!(attributes, Some(vec![("nm.yarn.io/os".to_owned(), "linux".to_owned())]));
+    assert_eq!(loaded.warnings, []);
+    assert!(load(&keys.replace(",STRING", "")).unwrap_err().to_string().contains("is not a list such as"));
+    assert!(load("nm.resource-type.disk=1").unwrap().warnings[0].message.contains("does not list \"disk\""));
 }

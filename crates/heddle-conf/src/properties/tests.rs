@@ -63,7 +63,7 @@ fn document(body: &str) -> String {
 }
 
 fn load(folder: &TempDir) -> Result<Properties, ConfError> {
-    Properties::load(folder.path(), SITE_FILES, &mut Vec::new())
+    Properties::load(&site_files(&folder), &mut Vec::new())
 }
 
 fn value(folder: &TempDir) -> Option<String> {
@@ -74,6 +74,10 @@ fn value(folder: &TempDir) -> Option<String> {
 fn assert_refused(folder: &TempDir, wanted: &str) {
     let error = load(folder).err().expect("an error").to_string();
     assert!(error.contains(wanted), "{error}");
+}
+
+fn site_files(folder: &TempDir) -> Vec<PathBuf> {
+    SITE_FILES.iter().map(|name| folder.path().join(name)).filter(|file| file.exists()).collect()
 }
 
 #[test]
@@ -104,7 +108,7 @@ fn a_later_file_wins_unless_the_key_is_final() {
     let folder = folder(document("\n<property name='j' value='a'/>\n<property name='k' value='a' final='true'/>"));
     write_properties(&folder.path().join("yarn-site.xml"), [("j", "b"), ("k", "b")]).unwrap();
     let mut warnings = Vec::new();
-    let properties = Properties::load(folder.path(), SITE_FILES, &mut warnings).unwrap();
+    let properties = Properties::load(&site_files(&folder), &mut warnings).unwrap();
     assert_eq!(properties.get("j").unwrap().unwrap(), "b");
     assert_eq!(properties.get("k").unwrap().unwrap(), "a");
     let warning = warnings[0].to_string().replace(folder.path().to_str().unwrap(), "");
