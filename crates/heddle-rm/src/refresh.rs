@@ -20,8 +20,6 @@ pub(crate) enum RefreshError {
     Files(#[from] ConfError),
     #[error(transparent)]
     Refused(#[from] Refused),
-    #[error("{0} can change only at a restart")]
-    NeedsRestart(&'static str),
     #[error("the RM is shutting down")]
     Stopping(#[from] tokio::task::JoinError),
 }
@@ -38,13 +36,7 @@ impl Cluster {
 
     pub(crate) async fn refresh_queues(&self) -> Result<(), RefreshError> {
         let loaded = self.read_files(RmSettings::load).await?;
-        let (policy, first) = (loaded.settings.policy, &self.settings.policy);
-        if policy.kind != first.kind {
-            return Err(RefreshError::NeedsRestart("yarn.resourcemanager.scheduler.class"));
-        } else if policy.resource_types != first.resource_types {
-            return Err(RefreshError::NeedsRestart("yarn.resource-types and their units"));
-        }
-        self.inbox.send(Event::Reconfigured(Arc::new(policy))).outcome().await?;
+        self.inbox.send(Event::Reconfigured(Arc::new(loaded.settings.policy))).outcome().await?;
         loaded.warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(())
     }

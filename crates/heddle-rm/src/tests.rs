@@ -1,1 +1,14 @@
-//! The services and the driver together, without sockets.
+//! The services and the driver together, without sockets and on a paused clock.
+//!
+//! A `world` plays a `script` of `steps` against a `rig`, with fake `node`s and `app`s, and checks `facts`.
+
+mod app;
+mod cases;
+mod edge;
+mod facts;
+mod files;
+mod node;
+mod rig;
+mod script;
+mod steps;
+mod world;

@@ -31,23 +31,11 @@ pub struct Explanation {
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Wait {
-    /// `None` where the whole app is held back.
-    pub ask: Option<WaitingAsk>,
     pub cause: String,
     pub sentence: String,
     pub apps_ahead: Option<usize>,
     pub key: Option<String>,
     pub value: Option<String>,
-}
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct WaitingAsk {
-    pub priority: i32,
-    pub allocation_request_id: i64,
-    pub size: String,
-    pub count: u64,
-    pub is_master: bool,
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -19,7 +19,7 @@ use std::pin::pin;
 use std::time::Duration;
 
 pub use args::Args;
-pub use explanation::{ExplainError, Explanation, Wait, WaitingAsk};
+pub use explanation::{ExplainError, Explanation, Wait};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 

@@ -42,7 +42,7 @@ impl Reasons {
     /// To be called often while tasks wait. `awaited` is the best guess, for an RM that gives no reason.
     pub(crate) async fn on_wait(&mut self, app: &mut App, id: AppId, busy: bool, awaited: &str) -> Result<(), Error> {
         match self.asking.try_join_next().map(|answer| answer.ok().flatten()) {
-            Some(Some(wait)) => self.say(wait.cause, format!("{id} waits: {}", wait.sentence)),
+            Some(Some(wait)) => self.say(wait.cause, format!("{id}: {}", wait.sentence)),
             Some(None) if !busy => {
                 let guess = match app.report().await?.diagnostics().trim() {
                     "" | "N/A" => format!("waiting for {awaited}"),

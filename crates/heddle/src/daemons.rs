@@ -15,7 +15,7 @@ pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
     let mut stops = Stops::watch()?;
     let Loaded { settings, warnings } = RmSettings::load(&conf)?;
     raise_open_file_limit();
-    let rm = ResourceManager::start(settings, conf).await?;
+    let rm = start_rm(settings, conf).await?;
     log(&warnings);
     stops.next().await;
     info!("Stopping");
@@ -35,6 +35,13 @@ pub(crate) async fn nm(conf: PathBuf) -> Result<()> {
     info!("Stopping");
     node.shutdown().await;
     outcome
+}
+
+/// An RM with its web routes.
+pub(crate) async fn start_rm(settings: RmSettings, conf: PathBuf) -> Result<ResourceManager> {
+    let rm = ResourceManager::start(settings, conf).await?;
+    tokio::spawn(heddle_web::serve_rm(&rm));
+    Ok(rm)
 }
 
 /// A node with its web routes.

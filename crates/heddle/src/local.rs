@@ -16,7 +16,7 @@ use tokio::task::JoinSet;
 use tracing::warn;
 
 use self::site::Site;
-use crate::daemons::start_node;
+use crate::daemons::{start_node, start_rm};
 
 pub(crate) struct LocalCluster {
     rm: ResourceManager,
@@ -32,7 +32,7 @@ impl LocalCluster {
         let folder = make_folder(&parent).map_err(|error| unwritable(&parent, &error))?;
         let site = Site::new(folder.path(), nodes);
         site.write(None).map_err(|error| unwritable(&parent, &error))?;
-        let rm = ResourceManager::start(RmSettings::load(&site.conf)?.settings, site.conf.clone()).await?;
+        let rm = start_rm(RmSettings::load(&site.conf)?.settings, site.conf.clone()).await?;
         let mut cluster = LocalCluster { rm, nodes: Vec::new(), folder, conf: site.conf.clone() };
         match cluster.add_nodes(&site, nodes).await {
             Ok(()) => Ok(cluster),

@@ -1,6 +1,8 @@
 //! The `heddle` command: its command line, and the wiring of the other crates.
 
+mod check;
 mod daemons;
+mod explain;
 mod java;
 mod local;
 mod run;
@@ -37,6 +39,22 @@ enum Command {
     ///
     /// Given a command, it runs that with HADOOP_CONF_DIR set, shuts down, and exits with the command's code.
     Up(up::Args),
+    /// Say what holds an application back, and which setting would free it
+    Explain {
+        #[command(flatten)]
+        conf: Conf,
+        #[command(flatten)]
+        args: explain::Args,
+    },
+    /// Report every mistake in a configuration, and show what its queues can get
+    ///
+    /// It opens no connection. It exits with 1 if the ResourceManager would refuse the files.
+    Check {
+        #[command(flatten)]
+        conf: Conf,
+        #[command(flatten)]
+        args: check::Args,
+    },
     /// Run a ResourceManager
     Rm(Conf),
     /// Run a NodeManager
@@ -74,7 +92,7 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<u8> {
     start_logging(match command {
         Command::Rm(_) | Command::Nm(_) => LevelFilter::INFO,
-        Command::Up(_) | Command::Run { .. } => LevelFilter::WARN,
+        Command::Up(_) | Command::Run { .. } | Command::Explain { .. } | Command::Check { .. } => LevelFilter::WARN,
     })?;
     if !matches!(command, Command::Rm(_)) {
         java::supply_home();
@@ -84,6 +102,8 @@ fn execute(command: Command) -> Result<u8> {
         match command {
             Command::Run { conf, args } => run::run(conf.folder(), args).await,
             Command::Up(args) => up::run(args).await,
+            Command::Explain { conf, args } => explain::run(&conf.required()?, args).await,
+            Command::Check { conf, args } => check::run(conf.folder().as_deref(), &args),
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
             Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
         }

@@ -31,9 +31,13 @@ pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
 }
 
 async fn run_on(conf: &Path, args: Args) -> Result<u8> {
-    let Loaded { settings: ClientSettings { client, scheduler }, warnings } = ClientSettings::load(conf)?;
+    let Loaded { settings: ClientSettings { client, scheduler, web }, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
-    let cluster = Cluster { client_address: client.to_string(), scheduler_address: scheduler.to_string() };
+    let cluster = Cluster {
+        client_address: client.to_string(),
+        scheduler_address: scheduler.to_string(),
+        web_address: web.to_string(),
+    };
     Ok(heddle_run::run(args, &cluster).await)
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use heddle_core::Effect;
-use heddle_model::{Calculator, ContainerId, Resource, Time};
-use heddle_sched::{AppKey, Books, Grant, NodeKey};
+use heddle_core::{AppRecord, Effect};
+use heddle_model::{Calculator, ContainerId, ExitStatus, Resource, Time};
+use heddle_sched::{AppKey, Books, Cause, Grant, NodeFacts, NodeKey, Scheduler, Usage};
 
 /// The containers, as the effects tell of them.
 #[derive(Default)]
@@ -14,6 +14,9 @@ pub(crate) struct Ledger {
     /// Killed, on a node that has not been told.
     pub(crate) untold: BTreeMap<ContainerId, Grant>,
     pub(crate) completed: BTreeSet<ContainerId>,
+    pub(crate) preempted: Vec<Grant>,
+    /// The last one that was killed, whose completion follows.
+    killed: Option<Grant>,
 }
 
 impl Ledger {
@@ -35,13 +38,17 @@ impl Ledger {
             Effect::Completed(completion) => {
                 let id = completion.exit.container;
                 assert!(self.granted.contains(&id) && self.completed.insert(id), "{id} completes twice");
-                self.live.remove(&id);
+                let grant = self.live.remove(&id).or(self.killed.take());
+                if completion.exit.status == ExitStatus::PREEMPTED && completion.reported_by.is_none() {
+                    self.preempted.extend(grant);
+                }
             }
             Effect::Kill { node, container } | Effect::Forget { node, container }
                 if self.live.get(container).is_some_and(|grant| grant.node == *node) =>
             {
                 let grant = self.live.remove(container).unwrap();
                 if matches!(effect, Effect::Kill { .. }) {
+                    self.killed = Some(grant.clone());
                     self.untold.insert(*container, grant);
                 }
             }
@@ -50,9 +57,18 @@ impl Ledger {
     }
 
     pub(crate) fn agrees_with(&self, books: &Books) {
-        let root = books.queue(books.root()).share();
-        assert_eq!(root.used.amount - root.held.amount, sum(self.live.values()));
-        assert_eq!(root.used.containers - root.held.containers, self.live.len() as i64);
+        let mut granted = Usage::default();
+        for share in books.partitions().map(|(id, _)| books.queue(books.root()).share_in(id)) {
+            granted += Usage { amount: share.used.amount - share.held.amount, containers: share.used.containers - share.held.containers };
+        }
+        assert_eq!(granted, Usage { amount: sum(self.live.values()), containers: self.live.len() as i64 });
+    }
+}
+
+pub(crate) fn granted(effect: &Effect) -> Option<&Grant> {
+    match effect {
+        Effect::Launch(grant) | Effect::Granted(grant) => Some(grant),
+        _ => None,
     }
 }
 
@@ -60,12 +76,52 @@ pub(crate) fn usage(books: &Books) -> Vec<Resource> {
     books.queues().map(|(_, queue)| queue.share().used.amount).collect()
 }
 
-/// A queue may be over its maximum once the cluster has shrunk, but no pass takes it further.
+/// A queue may be over its maximum once the cluster has shrunk, but no pass takes it further. The root's is the nodes
+/// themselves, which the ledger checks.
 pub(crate) fn maxima_held(books: &Books, before: &[Resource]) {
-    for ((_, queue), &before) in books.queues().zip(before) {
+    for ((_, queue), &before) in books.queues().zip(before).filter(|((_, queue), _)| queue.parent.is_some()) {
         let (used, most) = (queue.share().used.amount, queue.share().maximum.each_max(before));
-        assert!(kinds(books).all(|kind| used[kind] <= most[kind]), "{} has {used}, over {most}", queue.path);
+        assert!(fits(books, &used, &most), "{} has {used}, over {most}", queue.path);
     }
+}
+
+/// Whatever waits has a reason, and the reason's numbers and names are facts.
+pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes: &[&NodeFacts]) {
+    let (books, Some(key)) = (scheduler.books(), record.key) else { return };
+    let waits = scheduler.explain(key);
+    assert!(books.app(key).unwrap().pending == Resource::ZERO || !waits.is_empty(), "{} waits for no reason", record.id());
+    for wait in waits {
+        let size = wait.ask.as_ref().map_or(Resource::ZERO, |ask| ask.size);
+        let shares = |path: &str| {
+            let queue = books.queue(books.find_queue(path).unwrap());
+            books.partitions().map(move |(id, _)| queue.share_in(id))
+        };
+        let is_true = match &wait.cause {
+            Cause::ParallelApps { limit, running, .. } => running >= limit,
+            Cause::MasterLimit { limit, used, size, .. } => !fits(books, &(*used + *size), limit),
+            Cause::UserLimit { limit, used, .. } => !fits(books, used, limit),
+            Cause::QueueMaximum { queue, maximum, used, .. } => {
+                !fits(books, &(*used + size), maximum) && shares(queue).any(|share| (share.maximum, share.used.amount) == (*maximum, *used))
+            }
+            Cause::BehindLargerAsk { queue } => shares(queue).any(|share| share.pending.containers > 0),
+            Cause::NoNodes { label } => !nodes.iter().any(|node| node.label == *label && node.total.memory() > 0 && !node.draining),
+            Cause::NodesClosed { count } => (1..=nodes.len()).contains(count),
+            Cause::NoNodeLargeEnough { largest } => !fits(books, &size, largest) && nodes.iter().any(|node| node.total == *largest),
+            Cause::PlacesAbsent { places } => {
+                books.partitions().count() > 1 || !nodes.iter().any(|node| places.contains(&node.host) || places.contains(&node.rack))
+            }
+            Cause::RackRowMissing { host, rack } => nodes.iter().any(|node| (&node.host, &node.rack) == (host, rack)),
+            Cause::Blacklisted { names } => *names > 0,
+            Cause::Constraint => wait.ask.is_some(),
+            Cause::LocalityDelay { left } => !left.is_zero(),
+            Cause::NoRoom { most_free, .. } => !fits(books, &size, most_free),
+        };
+        assert!(is_true, "{}: {wait}", record.id());
+    }
+}
+
+fn fits(books: &Books, size: &Resource, room: &Resource) -> bool {
+    kinds(books).all(|kind| size[kind] <= room[kind])
 }
 
 pub(crate) fn same_books(

@@ -3,6 +3,7 @@
 mod checks;
 mod lifecycles;
 mod placement;
+mod policies;
 mod random;
 mod rig;
 mod work;

@@ -1,14 +1,15 @@
 //! Limits, holds and locality, in small worked cases.
 
 use heddle_core::{Effect, NodeNews};
-use heddle_model::{AppId, QueuePolicy};
+use heddle_model::{Amount, AppId, QueuePolicy, Resource};
 use heddle_sched::NodeKey;
 
 use crate::rig::{Rig, gb, managed, only_on, open_queue, policy, row, settings, strict};
 
 /// A cluster of one node, where `queue` has a sibling with the rest of the capacity.
 fn with_queue(queue: QueuePolicy, size: i64) -> Rig {
-    let rest = QueuePolicy::new("rest", 1.0 - queue.capacity);
+    let Amount::Fraction(capacity) = queue.share.guarantee[0] else { panic!("not a percentage") };
+    let rest = QueuePolicy::new("rest", 1.0 - capacity);
     Rig::cluster(&policy(vec![queue, rest]), &[size]).0
 }
 
@@ -50,8 +51,15 @@ fn a_users_am_limit_is_shared_with_other_active_users() {
     (queue.minimum_user_share, queue.user_limit_factor) = (0.5, Some(5.0));
     let mut rig = with_queue(queue, 80);
     let submit = |rig: &mut Rig, user| rig.submit(user, "a", |app| managed(app, vec![row("*", 1, gb(2))]));
-    let apps = rig.together(|rig| ["A", "A", "B", "B"].map(|user| submit(rig, user)));
+    let apps = ["A", "A", "B", "B"].map(|user| {
+        let app = submit(&mut rig, user);
+        rig.register(app);
+        rig.ask(app, only_on("absent", 1, gb(1)));
+        app
+    });
     assert_eq!(apps.map(|app| rig.master(app).is_some()), [true, true, true, false]);
+    apps[..2].iter().for_each(|&app| rig.ask(app, vec![row("*", 0, gb(1))]));
+    assert!(rig.master(apps[3]).is_some(), "the limit rose when A stopped asking");
 }
 
 #[test]
@@ -103,7 +111,7 @@ fn a_moved_hold_keeps_the_size_that_the_limits_allowed() {
 #[test]
 fn room_that_a_queue_cannot_use_yet_is_withheld_from_its_siblings() {
     let mut capped = open_queue("a", 0.5);
-    capped.maximum_capacity = 0.5;
+    capped.share.maximum = [Amount::Fraction(0.5); Resource::MAX_TYPES];
     let (mut rig, _) = Rig::cluster(&policy(vec![capped, open_queue("b", 0.5)]), &[8]);
     let (a, b) = (rig.start("A", "a"), rig.start("B", "b"));
     rig.ask(a, vec![row("*", 1, gb(1))]);

@@ -1,24 +1,33 @@
 //! Random clusters and events under the rig's checks. `HEDDLE_SEEDS=17..18` replays a seed, and a wider range runs more.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
-use heddle_core::NodeNews;
-use heddle_model::{AppId, Calculator, QueuePolicy, Resource};
-use heddle_sched::{Grant, NodeKey, Row, Usage};
+use heddle_core::{Event, NodeNews};
+use heddle_model::{AppId, Constraint, Namespace, Resource, SchedulerKind, Scope};
+use heddle_sched::{Grant, Name, NodeKey, Row, Spec, Usage};
 
-use crate::rig::{EXPIRY_MS, Rig, managed, policy, row, settings};
+use crate::policies;
+use crate::rig::{EXPIRY_MS, Rig, managed, row, settings};
 
 #[test]
 fn invariants_hold_whatever_happens() {
     let seeds = std::env::var("HEDDLE_SEEDS").unwrap_or("0..40".to_owned());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..1000");
-    let mut grants = 0;
+    let (mut grants, mut preempted, mut failed) = (0, 0, Vec::<u64>::new());
     for seed in first.parse().unwrap()..end.parse().unwrap() {
-        let run = std::panic::catch_unwind(|| run(seed).ledger.granted.len());
-        grants += run.unwrap_or_else(|_| panic!("replay with HEDDLE_SEEDS={seed}..{}", seed + 1));
+        let run = std::panic::catch_unwind(|| run(seed).ledger);
+        let Ok(ledger) = run else {
+            failed.push(seed);
+            continue;
+        };
+        grants += ledger.granted.len();
+        preempted += ledger.preempted.len();
     }
-    assert!(grants > 0);
+    assert!(failed.is_empty(), "replay each of {failed:?} with HEDDLE_SEEDS=N..N+1");
+    println!("{grants} grants, of which {preempted} were preempted");
+    assert!(grants > 0 && (preempted > 0 || first != "0"));
 }
 
 #[test]
@@ -29,7 +38,9 @@ fn a_seed_repeats_its_effects() {
 }
 
 struct World {
+    seed: u64,
     rng: Rng,
+    has_labels: bool,
     leaves: Vec<String>,
     nodes: Vec<NodeKey>,
     apps: Vec<AppId>,
@@ -38,21 +49,25 @@ struct World {
 }
 
 fn run(seed: u64) -> Rig {
-    let mut world = World { rng: Rng::with_seed(seed), leaves: vec![], nodes: vec![], apps: vec![], seen: vec![] };
-    let mut policy = policy(world.queues("root", 2));
-    policy.calculator = world.pick(&[Calculator::Memory, Calculator::Dominant]);
-    policy.locality.offers_before_rack = world.pick(&[0, 2, 40]);
-    policy.locality.more_offers_before_any = world.pick(&[None, Some(0), Some(3)]);
-    policy.locality.rack_grant_resets = world.rng.bool();
+    let mut world = World { seed, has_labels: false, rng: Rng::with_seed(seed), leaves: vec![], nodes: vec![], apps: vec![], seen: vec![] };
+    let policy = policies::random(seed, &mut world.rng);
+    world.leaves = policies::leaves(&policy.root, "root");
+    world.has_labels = policy.kind == SchedulerKind::Capacity && world.rng.bool();
     let mut settings = settings();
     settings.master_blacklist_threshold = world.pick(&[None, Some(0.6)]);
     let mut rig = Rig::new(&policy, settings);
+    if world.has_labels {
+        rig.attempt_to(Event::LabelsAdded(vec![("own".into(), true), ("shared".into(), false)])).unwrap();
+    }
     (0..world.rng.usize(1..7)).for_each(|_| world.add_node(&mut rig));
     world.submit(&mut rig);
     for _ in 0..200 {
         rig.budget = world.pick(&[1, 7, u64::MAX]);
         let events = world.pick(&[1, 1, 2, 5]);
         rig.together(|rig| (0..events).for_each(|_| world.act(rig)));
+        if world.rng.bool() {
+            rig.watch_preemption(250);
+        }
     }
 
     for &app in &world.apps {
@@ -75,7 +90,14 @@ impl World {
         let any_app = live.is_empty() || self.rng.u8(..20) == 0;
         let app = self.pick(&if any_app { self.apps.clone() } else { live });
         let node = self.pick(&self.nodes.clone());
-        match self.rng.u8(..100) {
+        match self.rng.u8(..108) {
+            100 | 101 => _ = rig.attempt_to(Event::Moved { app, queue: self.rng.choice(&self.leaves).unwrap().clone() }),
+            102 | 103 => _ = rig.attempt_to(Event::Prioritized { app, priority: self.rng.i32(0..3) }),
+            104 => rig.attempt_to(Event::Reconfigured(Arc::new(policies::random(self.seed, &mut self.rng)))).unwrap(),
+            105..108 => rig.change_node(node, |facts| {
+                (facts.label, facts.draining) = (self.label(), self.rng.u8(..4) == 0);
+                facts.attributes = vec![("os".into(), self.pick(&["old", "new"]).into())];
+            }),
             0..8 => self.submit(rig),
             8..14 => rig.register(app),
             14..38 => {
@@ -121,25 +143,19 @@ impl World {
         }
     }
 
-    fn queues(&mut self, parent: &str, depth: u32) -> Vec<QueuePolicy> {
-        let capacities = self.pick(&[&[1.0][..], &[0.5, 0.5], &[0.7, 0.3, 0.0], &[0.1, 0.3, 0.6]]);
-        let queue = |(index, &capacity)| {
-            let mut queue = QueuePolicy::new(&format!("q{index}"), capacity);
-            let path = format!("{parent}.{}", queue.name);
-            queue.maximum_capacity = self.pick(&[1.0f32, 1.0, 0.6, 0.3]).max(capacity);
-            queue.minimum_user_share = self.pick(&[1.0, 0.5, 0.1]);
-            queue.user_limit_factor = self.pick(&[None, Some(1.0), Some(4.0)]);
-            queue.user_weights.insert("u0".to_owned(), self.pick(&[1.0, 1.5, 0.5, 0.0]));
-            queue.maximum_am_share = self.pick(&[0.1, 0.5, 1.0]);
-            queue.maximum_apps = self.pick(&[3, 100, 100]);
-            if depth > 0 && self.rng.u8(..3) == 0 {
-                queue.children = self.queues(&path, depth - 1);
-            } else {
-                self.leaves.push(path);
-            }
-            queue
-        };
-        capacities.iter().enumerate().map(queue).collect()
+    fn label(&mut self) -> Name {
+        if self.has_labels { self.pick(&["", "", "", "own", "shared"]).into() } else { Name::default() }
+    }
+
+    fn constraint(&mut self) -> Constraint {
+        let (scope, tags) = (self.pick(&[Scope::Node, Scope::Rack]), vec!["web".into()]);
+        let namespace = if self.rng.bool() { Namespace::Own } else { Namespace::All };
+        match self.rng.u8(..4) {
+            0 => Constraint::Tags { scope, namespace, tags, least: 0, most: self.rng.u32(..2) },
+            1 => Constraint::Tags { scope, namespace, tags, least: 1, most: u32::MAX },
+            2 => Constraint::Attribute { name: "os".into(), value: "new".into(), equal: self.rng.bool() },
+            _ => Constraint::Delayed((0..2).map(|_| (self.constraint(), Duration::from_millis(500))).collect()),
+        }
     }
 
     fn add_node(&mut self, rig: &mut Rig) {
@@ -151,7 +167,7 @@ impl World {
     fn submit(&mut self, rig: &mut Rig) {
         let (user, queue) = (format!("u{}", self.rng.u8(..3)), self.rng.choice(&self.leaves).unwrap().clone());
         let app = rig.submit(&user, &queue, |app| {
-            (app.priority, app.max_attempts) = (self.rng.i32(0..2), self.rng.u32(1..4));
+            (app.priority, app.max_attempts) = (Some(self.rng.i32(0..2)), self.rng.u32(1..4));
             app.keep_containers = self.rng.bool();
             app.failure_window = self.pick(&[None, Some(Duration::from_secs(1))]);
             if self.rng.bool() {
@@ -172,9 +188,12 @@ impl World {
         }
         let (size, priority, request) = (self.size(), self.rng.i32(0..2), self.rng.i64(0..2));
         let (is_mixed, is_strict) = (self.rng.u8(..4) == 0, places.len() > 1 && self.rng.bool());
+        let (label, constraint) = (self.label(), (self.rng.u8(..8) == 0).then(|| Arc::new(self.constraint())));
+        let (tags, impatient) = (Vec::from_iter(self.rng.bool().then(|| "web".into())), most > 1 && self.rng.u8(..20) == 0);
         let write = |place: &String| {
             let mut row = row(place, self.rng.u32(..=most), if is_mixed { self.size() } else { size });
             (row.spec.priority, row.spec.request, row.relax) = (priority, request, !is_strict || self.rng.bool());
+            row.spec = Spec { label: label.clone(), constraint: constraint.clone(), tags: tags.clone(), impatient, ..row.spec };
             row
         };
         places.iter().map(write).collect()
@@ -193,6 +212,6 @@ impl World {
     }
 
     fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
-        choices[self.rng.usize(..choices.len())]
+        policies::pick(&mut self.rng, choices)
     }
 }

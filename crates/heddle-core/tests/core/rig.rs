@@ -112,6 +112,19 @@ impl Rig {
         self.settle();
     }
 
+    /// Lets time pass, and the nodes carry out any kills. Whoever lost a container must not get its space back.
+    pub(crate) fn watch_preemption(&mut self, millis: i64) {
+        self.tell_kills();
+        let (before, known) = (self.ledger.live.clone(), self.ledger.preempted.len());
+        self.wait(millis);
+        self.tell_kills();
+        for victim in &self.ledger.preempted[known..] {
+            let is_new = |grant: &&Grant| !before.contains_key(&grant.id) && grant.node == victim.node;
+            let first = self.effects.iter().filter_map(checks::granted).filter(is_new).find(|grant| self.ledger.live.contains_key(&grant.id));
+            assert!(first.is_none_or(|grant| grant.id.app() != victim.id.app()), "the space of {} went back", victim.id);
+        }
+    }
+
     pub(crate) fn add_node(&mut self, host: &str, rack: &str, total: Resource) -> NodeKey {
         let node = self.names.insert(NodeFacts { host: host.into(), rack: rack.into(), ..NodeFacts::default() });
         self.size_node(node, total);
@@ -283,7 +296,11 @@ impl Rig {
             assert!(passes < 100_000, "the passes never settle");
             let before = checks::usage(self.core.scheduler().books());
             let progress = self.core.decide(self.budget.min(1_000_000));
+            let preempted = self.ledger.preempted.len();
             self.take_effects();
+            let (books, victims) = (self.core.scheduler().books(), &self.ledger.preempted[preempted..]);
+            let holds = books.partitions().map(|(id, _)| books.queue(books.root()).share_in(id).held.containers);
+            assert!(victims.is_empty() || holds.sum::<i64>() > 0, "a container was killed for nobody");
             checks::maxima_held(self.core.scheduler().books(), &before);
             if progress == Progress::Settled {
                 break;
@@ -296,6 +313,8 @@ impl Rig {
             scheduler.audit_settled();
             assert!(self.core.next_deadline().is_none_or(|due| due > self.now), "a deadline has been missed");
             self.ledger.agrees_with(scheduler.books());
+            let usable: Vec<_> = self.names.iter().filter(|(key, _)| scheduler.books().node(*key).is_some()).map(|node| node.1).collect();
+            self.records.values().for_each(|record| checks::reasons_are_true(scheduler, record, &usable));
             let apps = self.records.values().filter_map(|record| record.key);
             checks::same_books(scheduler.books(), &self.published, apps, self.names.keys(), self.now);
         }

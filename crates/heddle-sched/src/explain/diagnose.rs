@@ -48,7 +48,7 @@ impl Scheduler {
                 ask: Some(WaitingAsk {
                     priority: spec.priority,
                     request: spec.request,
-                    size: spec.size,
+                    size: ask.largest_size(),
                     count: ask.any.count,
                     is_master: spec.master,
                 }),
@@ -137,10 +137,11 @@ impl Scheduler {
                 (None, None) => {}
             }
         }
-        let unheld = nodes.iter().filter(|node| node.holds.is_empty()).map(|node| node.free);
+        // Space counts as free only on a node that is not held, and has enough of every type for some container.
+        let free = nodes.iter().filter(|node| node.open).map(|node| node.free);
         Cause::NoRoom {
             nodes: nodes.len(),
-            most_free: unheld.max().unwrap_or_default().each_max(Resource::ZERO),
+            most_free: free.max().unwrap_or_default(),
             held: ask.held.len(),
             places: if ask.any.relax { Vec::new() } else { insisted_on(ask) },
         }

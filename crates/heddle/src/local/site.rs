@@ -56,7 +56,13 @@ impl Site {
 
     fn yarn(&self, rm: Option<Addresses>) -> impl Iterator<Item = (String, String)> {
         let any_port = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
-        let rm = rm.unwrap_or(Addresses { client: any_port, scheduler: any_port, tracker: any_port, admin: any_port });
+        let rm = rm.unwrap_or(Addresses {
+            client: any_port,
+            scheduler: any_port,
+            tracker: any_port,
+            admin: any_port,
+            web: any_port,
+        });
         let home = env::home_dir().unwrap_or_default();
         let keys: [(&str, &dyn ToString); _] = [
             ("resourcemanager.hostname", &any_port.ip()),
@@ -64,6 +70,7 @@ impl Site {
             ("resourcemanager.scheduler.address", &rm.scheduler),
             ("resourcemanager.resource-tracker.address", &rm.tracker),
             ("resourcemanager.admin.address", &rm.admin),
+            ("resourcemanager.webapp.address", &rm.web),
             ("resourcemanager.nodemanagers.heartbeat-interval-ms", &200),
             // A cluster that has gone is not coming back, and clients would otherwise wait 15 minutes for it.
             ("resourcemanager.connect.max-wait.ms", &5000),

@@ -53,6 +53,7 @@ fn a_busy_port_is_named_by_its_key() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     for (daemon, key) in [
         ("rm", "yarn.resourcemanager.admin.address"),
+        ("rm", "yarn.resourcemanager.webapp.address"),
         ("nm", "yarn.nodemanager.address"),
         ("nm", "yarn.nodemanager.webapp.address"),
     ] {

@@ -1,7 +1,12 @@
 //! The binary, driven as a user drives it.
 
+mod check;
+mod cluster;
 mod daemons;
+mod explain;
 mod peers;
+mod places;
 mod run;
 mod sandbox;
+mod scheduler;
 mod up;

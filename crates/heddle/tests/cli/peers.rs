@@ -6,6 +6,7 @@ use std::path::Path;
 use rustix::process::Signal;
 
 use crate::daemons::await_port;
+use crate::explain::{AM_PERCENT, cluster_with_one_am, write_am_percent};
 use crate::sandbox::{HEDDLE, Outcome, Process, Sandbox, is_running, sorted_lines};
 
 #[test]
@@ -65,6 +66,32 @@ fn the_yarn_command_lists_apps_nodes_and_queues() {
     }
 }
 
+#[test]
+#[ignore = "needs Hadoop: run peers/test"]
+fn spark_submit_is_told_how_to_get_past_an_am_limit() {
+    let cluster = cluster_with_one_am();
+    let (sandbox, spark) = (&cluster.sandbox, env::var("HEDDLE_SPARK_HOME").expect("HEDDLE_SPARK_HOME"));
+    let mut command = sandbox.command(format!("{spark}/bin/spark-submit"));
+    command.env("HADOOP_CONF_DIR", sandbox.path("conf")).env("SPARK_HOME", &spark).env("SPARK_LOCAL_IP", "127.0.0.1");
+    // Spark adds 384 MB to the AM's heap.
+    command.args(["--master", "yarn", "--num-executors", "1", "--conf", "spark.yarn.am.memory=1664m"]);
+    command.args(["--conf", &format!("spark.yarn.jars=local:{spark}/jars/*"), "--conf", "spark.ui.enabled=false"]);
+    let mut submit = Process::spawn(command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/job.py")));
+
+    let report = submit.until("the first report that says ACCEPTED", |submit| {
+        Some(submit.stderr().split_once("(state: ACCEPTED)")?.1.split_once("tracking URL")?.0.to_owned())
+    });
+    assert!(["3072", "1536", "2048"].iter().all(|number| report.contains(number)), "{report}");
+    let after_key = report.split_once(AM_PERCENT).unwrap_or_else(|| panic!("{report}")).1;
+    let mut words = after_key.split_whitespace().map(|word| word.trim_end_matches(['.', ',', ';']));
+    let value = words.find(|word| word.parse::<f32>().is_ok()).unwrap_or_else(|| panic!("{report}"));
+    assert_eq!(cluster.scheduler()["queues"]["queue"][0]["numPendingApplications"], 1);
+
+    write_am_percent(sandbox, value);
+    hadoop(sandbox, "client.cli.RMAdminCLI", &["-refreshQueues"]).finish().exited(0);
+    submit.until("the app to start", |submit| submit.stderr().contains("(state: RUNNING)").then_some(()));
+}
+
 fn spark_submit(options: &[&str]) -> Outcome {
     let sandbox = Sandbox::new();
     let spark = env::var("HEDDLE_SPARK_HOME").expect("HEDDLE_SPARK_HOME");
@@ -93,6 +120,8 @@ fn run_tasks(sandbox: &Sandbox, mut nm: Process) {
     let indexes = sandbox.heddle(&["run", "--conf", "conf", "-n", "3", "sh", "-c", "echo $HEDDLE_TASK_INDEX"]);
     assert_eq!(sorted_lines(indexes.exited(0)), ["0", "1", "2"]);
     sandbox.heddle(&["run", "--conf", "conf", "sh", "-c", "exit 7"]).exited(7);
+    let host = sandbox.heddle(&["run", "--conf", "conf", "printenv", "NM_HOST"]).exited(0).trim().to_owned();
+    sandbox.heddle(&["run", "--conf", "conf", "-n", "2", "--require", &host, "true"]).exited(0);
 
     let mut run = sandbox.spawn(&["run", "--conf", "conf", "sh", "-c", &sandbox.sleeper()]);
     let task = sandbox.sleeper_started_by(&mut run);

@@ -1,0 +1,196 @@
+//! What the edge promises beyond the settled state that the cases judge.
+
+use std::fs;
+use std::time::Duration;
+
+use heddle_wire::proto;
+use heddle_wire::rpc::class;
+
+use super::world::World;
+
+const SHORT_EXPIRY: &str =
+    "set yarn.nm.liveness-monitor.expiry-interval-ms=3000 yarn.am.liveness-monitor.expiry-interval-ms=3000";
+
+fn with_short_expiry(script: &str) -> World {
+    World::play(&format!("{SHORT_EXPIRY}\n{script}"))
+}
+
+#[test]
+fn heartbeats_merge_while_the_core_is_busy_and_lose_no_completion() {
+    let mut world = World::play("node n1 20G \n app a1 \n ask a1 20x1G \n expect a1 tasks=20");
+    world.rig.crank.is_held = true;
+    for beat in 0..1000 {
+        world.containers[beat / 50].stop(7);
+        assert_eq!(world.heartbeat(0).action(), proto::NodeAction::Normal);
+    }
+    assert_eq!(world.rig.cluster.inbox.len(), 1);
+    world.rig.crank.is_held = false;
+    world.then("silence n1 \n expect a1 exit:7=20 used=0");
+}
+
+#[test]
+fn an_ask_is_granted_on_the_same_reply() {
+    let world = World::play("node n1 8G \n app a1 \n silence n1 \n ask a1 3x1G");
+    let reply = world.apps[0].master.last_reply.as_ref().unwrap();
+    assert_eq!((reply.response_id(), reply.granted.len()), (1, 3));
+    assert_eq!(reply.headroom.as_ref().unwrap().memory_mib(), 5 * 1024);
+}
+
+#[test]
+fn a_silent_node_is_lost_with_its_containers() {
+    let mut world = with_short_expiry(
+        "node n1 8G
+         app a1
+         ask a1 2x1G
+         expect n1 running=2
+         silence n1
+         expect n1 state=RUNNING within=0 hold=2.5
+         await n1 state=LOST within=1.5
+         await a1 exit:-100=2 cluster=0",
+    );
+    assert_eq!(world.heartbeat(0).action(), proto::NodeAction::Resync);
+}
+
+#[test]
+fn a_silent_master_fails_its_attempt() {
+    let mut world = with_short_expiry(
+        "node n1 8G
+         app a1 am=1G
+         pause a1
+         expect a1 state=RUNNING within=0 hold=2.5
+         await a1 state=FAILED ams=0 within=1.5",
+    );
+    assert!(world.report(0).unwrap().diagnostics().contains("timed out"));
+}
+
+#[test]
+fn a_stall_of_the_rm_is_not_taken_for_silence() {
+    let mut world = with_short_expiry("node n1 8G \n app a1 am=1G \n ask a1 1x1G \n expect a1 tasks=1");
+    world.rig.stall(Duration::from_secs(3600));
+    world.rig.pass(Duration::from_secs(1));
+    world.then("expect a1 state=RUNNING tasks=1 attempt=1 within=0 \n expect n1 state=RUNNING");
+}
+
+#[test]
+fn a_quiet_node_gets_nothing_until_it_is_heard_again() {
+    World::play(
+        "node n1,n2 4G
+         app a1
+         silence n1
+         sleep 1
+         ask a1 6x1G
+         expect a1 tasks=0 on=n1
+         expect a1 tasks=4 on=n2
+         wake n1
+         expect a1 tasks=2 on=n1",
+    );
+}
+
+/// Every grant's token is checked against the keys that its node has been sent.
+#[test]
+fn keys_roll_without_a_gap() {
+    let rolls =
+        ["am-rm", "nm", "container"].map(|kind| format!("rm.{kind}-tokens.master-key-rolling-interval-secs=10"));
+    let mut world =
+        with_short_expiry(&format!("set {} \n node n1 64G \n app a1 am=1G \n expect a1 ams=1", rolls.join(" ")));
+    let ids =
+        |world: &World| [&world.nodes[0].container_keys, &world.nodes[0].node_keys].map(|ring| ring.current().id());
+    let (first_ids, first_token) = (ids(&world), world.apps[0].master.token.clone().unwrap());
+    for round in 1..=9 {
+        world.then(&format!("sleep 3 \n ask a1 1x1G \n await a1 tasks={round}"));
+        assert!(world.rig.log_in(world.apps[0].master.token.as_ref().unwrap()).is_ok());
+    }
+    world.then("app a2 am=1G \n await a2 state=RUNNING");
+    assert!(ids(&world).iter().zip(first_ids).all(|(now, first)| *now != first));
+    assert_eq!(world.rig.log_in(&first_token).err().unwrap().class, class::INVALID_TOKEN);
+}
+
+#[test]
+fn refreshing_the_nodes_shuts_down_those_that_are_excluded() {
+    let mut world = World::play(
+        "node n1,n2 2G
+         app a1
+         ask a1 4x1G
+         expect a1 tasks=4
+         set rm.nodes.exclude-path=${hadoop.tmp.dir}/excluded",
+    );
+    fs::write(world.files.folder().join("excluded"), "127.0.2.1\n").unwrap();
+    world.rig.admin("refreshNodes", &proto::RefreshNodesRequest::default()).unwrap();
+    assert_eq!(world.heartbeat(0).action(), proto::NodeAction::Shutdown);
+    world.then(
+        "silence n1 \n expect n1 state=DECOMMISSIONED \n expect n2 state=RUNNING \n expect a1 tasks=2 exit:-100=2",
+    );
+}
+
+#[test]
+fn an_ask_above_the_maximum_is_told_what_sets_it() {
+    let mut world = World::play(
+        "queue root.a capacity=50 maximum-allocation-mb=2048
+         queue root.b capacity=50
+         node n1 6G
+         app a1 queue=a
+         app b1 queue=b",
+    );
+    for (script, limit) in [
+        ("ask a1 1x3G", "yarn.scheduler.capacity.root.a.maximum-allocation-mb"),
+        ("ask b1 1x9G", "yarn.scheduler.maximum-allocation-mb"),
+        ("sleep 11 \n ask b1 1x7G", "the largest node"),
+    ] {
+        world.then(&format!("{script} throws=InvalidResourceRequestException"));
+        let message = &world.thrown.as_ref().unwrap().message;
+        assert!(message.contains(limit), "{message}");
+    }
+}
+
+#[test]
+fn a_node_keeps_a_completion_until_the_master_has_acknowledged_it() {
+    let mut world =
+        World::play("node n1 8G \n app a1 \n ask a1 1x1G \n expect n1 running=1 \n pause a1 \n finish a1 1");
+    let mut seen = Vec::new();
+    for _ in 0..3 {
+        world.sleep(1.0);
+        seen.push((world.containers[0].exit_heard, world.containers[0].is_forgotten));
+        world.allocate(0, proto::AllocateRequest::default(), 0).unwrap();
+    }
+    assert_eq!(seen, [(None, false), (Some(0), false), (Some(0), true)]);
+}
+
+#[test]
+fn the_oldest_finished_apps_are_dropped() {
+    let mut world = World::play(
+        "set rm.max-completed-applications=2
+         app a1..a4
+         kill a2,a3,a4
+         expect a3,a4 KILLED=2
+         expect a1 state=RUNNING",
+    );
+    assert_eq!(world.report(1).unwrap_err().class, class::APP_NOT_FOUND);
+}
+
+#[test]
+fn the_first_report_names_the_am_limit_and_a_value_that_starts_the_app() {
+    let mut world = World::play(
+        "set yarn.scheduler.minimum-allocation-mb=512
+         node n1 30G
+         app a1 am=1536M
+         await a1 state=RUNNING
+         app a2 am=2G
+         expect a2 state=ACCEPTED ams=0",
+    );
+    let (cluster, report) = (world.rig.cluster.clone(), world.apps[1].first_report.clone());
+    let waits = world.rig.run(cluster.explain(world.apps[1].id)).unwrap();
+    let remedy = waits[0].0.cause.remedy().unwrap();
+    assert_eq!(report.state(), proto::AppState::Accepted);
+    for part in ["3072", "1536", "maximum-am-resource-percent", &remedy.key, &remedy.value] {
+        assert!(report.diagnostics().contains(part), "{part} is not in: {}", report.diagnostics());
+    }
+    world.then(&format!("set {}={} \n refresh \n expect a2 state=RUNNING", remedy.key, remedy.value));
+}
+
+#[test]
+fn a_changed_allocation_file_is_read_again_unless_it_is_bad() {
+    let limit = |text: &str| format!("fair <queue name='a'><maxResources>{text}</maxResources></queue>");
+    let mut world = World::play(&format!("{} \n node n1 8G \n app a1 queue=a \n ask a1 8x1G", limit("25%")));
+    world.then(&format!("expect a1 tasks=2 \n {} \n expect a1 tasks=2 hold=10", limit("half of it")));
+    world.then(&format!("{} \n expect a1 tasks=4", limit("50%")));
+}

@@ -1,0 +1,92 @@
+//! What the RM knows, for readers outside this crate. Each read gives a copy, so no reader can hold up the core.
+
+use std::sync::Arc;
+
+use heddle_core::AppRecord;
+use heddle_model::{AppId, Resource, SchedulerPolicy};
+use heddle_sched::{Books, LeafLimits, Name, Partition, PartitionId, QueueBook, QueueKey, QueueShare, Wait};
+
+use crate::cluster::Cluster;
+
+#[derive(Clone)]
+pub struct View(pub(crate) Arc<Cluster>);
+
+/// The whole tree at one moment.
+pub struct SchedulerView {
+    pub policy: Arc<SchedulerPolicy>,
+    pub root: QueueView,
+}
+
+pub struct QueueView {
+    pub book: QueueBook,
+    /// Whether it, or a queue above it, is stopped.
+    pub stopped: bool,
+    /// Its part of the nodes that have no label.
+    pub unlabelled: ShareView,
+    /// Its parts of the labels that it may use.
+    pub labelled: Vec<ShareView>,
+    pub children: Vec<QueueView>,
+}
+
+pub struct ShareView {
+    pub label: Name,
+    /// The size of the partition.
+    pub total: Resource,
+    pub share: QueueShare,
+    /// Only a leaf has these.
+    pub limits: Option<LeafLimits>,
+}
+
+pub struct AppExplanation {
+    pub record: Arc<AppRecord>,
+    /// As in its report.
+    pub diagnostics: String,
+    /// Each with its whole sentence.
+    pub waits: Vec<(Wait, String)>,
+}
+
+impl View {
+    /// It takes constant time per queue and label, whatever the number of apps, users and nodes.
+    pub fn scheduler(&self) -> SchedulerView {
+        let books = self.0.books.read();
+        SchedulerView { policy: books.policy().clone(), root: queue(&books, books.root(), false) }
+    }
+
+    pub fn policy(&self) -> Arc<SchedulerPolicy> {
+        self.0.books.read().policy().clone()
+    }
+
+    /// `None` for an app that the RM does not know.
+    pub async fn explain(&self, app: AppId) -> Option<AppExplanation> {
+        let waits = self.0.explain(app).await?;
+        let link = self.0.apps.read().get(app)?.clone();
+        let record = link.record()?;
+        let diagnostics = self.0.diagnostics(&link, &record);
+        Some(AppExplanation { waits: if record.state.is_over() { Vec::new() } else { waits }, record, diagnostics })
+    }
+}
+
+impl QueueView {
+    pub fn shares(&self) -> impl Iterator<Item = &ShareView> {
+        [&self.unlabelled].into_iter().chain(&self.labelled)
+    }
+}
+
+fn queue(books: &Books, key: QueueKey, stopped_above: bool) -> QueueView {
+    let book = books.queue(key);
+    let stopped = stopped_above || book.policy.stopped;
+    let share = |(id, partition): (PartitionId, &Partition)| ShareView {
+        label: partition.label.clone(),
+        total: partition.total,
+        share: book.share_in(id).clone(),
+        limits: book.is_leaf().then(|| books.leaf_limits(key, id)),
+    };
+    let mut shares = books.partitions().filter(|(_, partition)| book.policy.may_use(&partition.label)).map(share);
+    QueueView {
+        book: book.clone(),
+        stopped,
+        unlabelled: shares.next().expect("the default partition comes first, and is open to all"),
+        labelled: shares.collect(),
+        children: book.children.iter().map(|&child| queue(books, child, stopped)).collect(),
+    }
+}
