@@ -45,14 +45,16 @@ impl NodeManager {
             let launcher = Launcher::find().ok_or(StartError::NoSetsid)?;
             let sizes = startup::size(&settings)?;
             let locks = FolderLocks::claim(&settings)?;
-            let port = startup::bind(&settings.address, "holders of the RM's tokens to run containers")?;
-            let web = startup::bind(&settings.web, "anyone to read containers' logs")?;
+            let port = startup::bind(&settings.address)?;
+            let web = startup::bind(&settings.web)?;
             let id = NodeId { host: startup::canonical_name(&settings.host).into(), port: port.bound.port() };
             let node = Arc::new(Node::new(settings, id, web.bound.port(), launcher));
             Ok::<_, StartError>((node, port, web, locks, sizes))
         })
         .await?;
         startup::clear_leftovers(&node).await?;
+        port.announce("holders of the RM's tokens to run containers");
+        web.announce("anyone to read containers' logs");
         if node.settings.disks.interval.is_some() {
             node.health.check_disks().await;
         }
@@ -174,7 +176,7 @@ async fn start_checks(node: &Arc<Node>, checks: &mut JoinSet<()>) {
         let node = node.clone();
         checks.spawn(async move { node.health.keep_checking_disks(interval).await }.in_current_span());
     }
-    for script in settings.health_scripts.iter().cloned() {
+    for script in settings.health_scripts.clone() {
         if settings.health_before_start {
             node.health.run_script(&script).await;
         }

@@ -1,5 +1,6 @@
 //! The container management protocol: what AMs, and the RM on their behalf, ask of the node.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -110,7 +111,7 @@ impl ContainerService {
         let mut reply = proto::StatusesReply::default();
         let mut ids = read_ids(&request)?;
         // A status is far larger than an id, so repeats could make a reply of any size.
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         ids.retain(|id| seen.insert(*id));
         for id in ids {
             match check_owner(caller, id).and_then(|()| Ok(status(self.0.ledger.lock().get(id)?))) {
@@ -146,7 +147,10 @@ pub(crate) fn deliver_signal(node: &Node, request: &proto::SignalRequest) -> Res
         Ok(proto::Signal::Kill) => Signal::KILL,
         Err(_) => return Err(BadMessage::OutOfRange { what: "signal", value: request.signal.into() }),
     };
-    if let Ok(record) = node.ledger.lock().get(request.container.to_model()?) {
+    // A thread dump that waited for the launch would kill the process instead.
+    if let Ok(record) = node.ledger.lock().get(request.container.to_model()?)
+        && (record.launched || signal != Signal::QUIT)
+    {
         record.control.signal(signal);
     }
     Ok(())

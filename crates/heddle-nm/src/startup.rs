@@ -41,7 +41,7 @@ pub(crate) struct Port {
 }
 
 /// Blocks.
-pub(crate) fn bind(address: &Address, purpose: &str) -> Result<Port, Problem> {
+pub(crate) fn bind(address: &Address) -> Result<Port, Problem> {
     let attempt = || {
         let resolved = (address.host.as_str(), address.port).to_socket_addrs()?;
         // Java's clients try only a name's first IPv4 address.
@@ -49,10 +49,14 @@ pub(crate) fn bind(address: &Address, purpose: &str) -> Result<Port, Problem> {
         let listener = rpc::listen(chosen)?;
         io::Result::Ok(Port { bound: listener.local_addr()?, listener })
     };
-    let port = attempt().map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))?;
-    let reach = if port.bound.ip().is_loopback() { "this machine only" } else { "the network" };
-    info!("Listening on {} for {purpose}, from {reach}", port.bound);
-    Ok(port)
+    attempt().map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))
+}
+
+impl Port {
+    pub(crate) fn announce(&self, purpose: &str) {
+        let reach = if self.bound.ip().is_loopback() { "this machine only" } else { "the network" };
+        info!("Listening on {} for {purpose}, from {reach}", self.bound);
+    }
 }
 
 /// Blocks. The name that the host's address has, as Hadoop's NM registers: locality and host lists go by it.

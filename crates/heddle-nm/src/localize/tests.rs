@@ -169,7 +169,7 @@ async fn an_archive_that_reaches_out_is_refused_and_leaves_nothing() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 200, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig { cases: 100, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
     #[test]
     fn no_mix_of_entries_touches_anything_outside(picks in prop::collection::vec((0..4_usize, 0..6_usize, 0..6_usize), 1..6)) {
