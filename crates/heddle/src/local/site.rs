@@ -15,10 +15,10 @@ const LEAST_NODE_VCORES: usize = 8;
 
 /// Hadoop's usual variables, and those that let a container find the Python and the interface that its client uses.
 const INHERITED: &str = "PATH,LANG,LC_ALL,TZ,JAVA_HOME,HADOOP_HOME,HADOOP_COMMON_HOME,HADOOP_HDFS_HOME,\
-    HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,PYSPARK_PYTHON,PYENV_VERSION,VIRTUAL_ENV,CONDA_PREFIX,SPARK_LOCAL_IP";
+    HADOOP_YARN_HOME,HADOOP_MAPRED_HOME,HADOOP_CLASSPATH,PYSPARK_PYTHON,PYENV_VERSION,VIRTUAL_ENV,CONDA_PREFIX,SPARK_LOCAL_IP";
 
-/// The client expands `HADOOP_CLASSPATH`, which is how Flink is told where Hadoop's jars are.
-const CLASS_PATH: &str = "$HADOOP_CONF_DIR,${env.HADOOP_CLASSPATH:-.}";
+/// Flink brings none of Hadoop's jars, and has its users name them in `HADOOP_CLASSPATH`.
+const CLASS_PATH: &str = "$HADOOP_CONF_DIR,$HADOOP_CLASSPATH";
 
 pub(super) struct Site {
     pub(super) conf: PathBuf,
