@@ -90,7 +90,9 @@ impl RmSettings {
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),
             allocation_expiry: reader.millis(ALLOCATION_EXPIRY).unwrap_or_default(),
-            settling_time: Duration::from_millis(reader.integer(SETTLING, 0..=u64::from(JAVA_INT_MAX)).unwrap_or(10_000)),
+            settling_time: Duration::from_millis(
+                reader.integer(SETTLING, 0..=u64::from(JAVA_INT_MAX)).unwrap_or(10_000),
+            ),
             am_max_attempts,
             am_global_max_attempts: reader
                 .integer("yarn.resourcemanager.am.global.max-attempts", 1..=JAVA_INT_MAX)
