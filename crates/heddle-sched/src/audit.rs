@@ -41,7 +41,13 @@ impl Scheduler {
                 node.open && node.partition == ask.partition && fits && self.level_on(ask, node_key).is_some()
             });
             if let Some((_, node)) = usable {
-                assert!(self.is_held_back(key, ask), "{:?} waits beside {}: {:?}", ask.id, node.host, self.explain(ask.app));
+                assert!(
+                    self.is_held_back(key, ask),
+                    "{:?} waits beside {}: {:?}",
+                    ask.id,
+                    node.host,
+                    self.explain(ask.app)
+                );
             }
         }
     }

@@ -59,7 +59,10 @@ impl Ledger {
     pub(crate) fn agrees_with(&self, books: &Books) {
         let mut granted = Usage::default();
         for share in books.partitions().map(|(id, _)| books.queue(books.root()).share_in(id)) {
-            granted += Usage { amount: share.used.amount - share.held.amount, containers: share.used.containers - share.held.containers };
+            granted += Usage {
+                amount: share.used.amount - share.held.amount,
+                containers: share.used.containers - share.held.containers,
+            };
         }
         assert_eq!(granted, Usage { amount: sum(self.live.values()), containers: self.live.len() as i64 });
     }
@@ -89,7 +92,11 @@ pub(crate) fn maxima_held(books: &Books, before: &[Resource]) {
 pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes: &[&NodeFacts]) {
     let (books, Some(key)) = (scheduler.books(), record.key) else { return };
     let waits = scheduler.explain(key);
-    assert!(books.app(key).unwrap().pending == Resource::ZERO || !waits.is_empty(), "{} waits for no reason", record.id());
+    assert!(
+        books.app(key).unwrap().pending == Resource::ZERO || !waits.is_empty(),
+        "{} waits for no reason",
+        record.id()
+    );
     for wait in waits {
         let size = wait.ask.as_ref().map_or(Resource::ZERO, |ask| ask.size);
         let shares = |path: &str| {
@@ -101,14 +108,20 @@ pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes:
             Cause::MasterLimit { limit, used, size, .. } => !fits(books, &(*used + *size), limit),
             Cause::UserLimit { limit, used, .. } => !fits(books, used, limit),
             Cause::QueueMaximum { queue, maximum, used, .. } => {
-                !fits(books, &(*used + size), maximum) && shares(queue).any(|share| (share.maximum, share.used.amount) == (*maximum, *used))
+                !fits(books, &(*used + size), maximum)
+                    && shares(queue).any(|share| (share.maximum, share.used.amount) == (*maximum, *used))
             }
             Cause::BehindLargerAsk { queue } => shares(queue).any(|share| share.pending.containers > 0),
-            Cause::NoNodes { label } => !nodes.iter().any(|node| node.label == *label && node.total.memory() > 0 && !node.draining),
+            Cause::NoNodes { label } => {
+                !nodes.iter().any(|node| node.label == *label && node.total.memory() > 0 && !node.draining)
+            }
             Cause::NodesClosed { count } => (1..=nodes.len()).contains(count),
-            Cause::NoNodeLargeEnough { largest } => !fits(books, &size, largest) && nodes.iter().any(|node| node.total == *largest),
+            Cause::NoNodeLargeEnough { largest } => {
+                !fits(books, &size, largest) && nodes.iter().any(|node| node.total == *largest)
+            }
             Cause::PlacesAbsent { places } => {
-                books.partitions().count() > 1 || !nodes.iter().any(|node| places.contains(&node.host) || places.contains(&node.rack))
+                books.partitions().count() > 1
+                    || !nodes.iter().any(|node| places.contains(&node.host) || places.contains(&node.rack))
             }
             Cause::RackRowMissing { host, rack } => nodes.iter().any(|node| (&node.host, &node.rack) == (host, rack)),
             Cause::Blacklisted { names } => *names > 0,

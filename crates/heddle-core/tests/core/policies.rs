@@ -70,7 +70,8 @@ fn queues(shape: &mut Rng, rng: &mut Rng, is_fair: bool, depth: u32) -> Vec<Queu
         queue.minimum_user_share = pick(rng, &[1.0, 0.5, 0.1]);
         queue.user_limit_factor = pick(rng, &[None, Some(1.0), Some(4.0)]);
         queue.user_weights.insert("u0".to_owned(), pick(rng, &[1.0, 1.5, 0.5, 0.0]));
-        (queue.maximum_apps, queue.parallel_apps) = (Some(pick(rng, &[3, 100, 100])), pick(rng, &[None, None, Some(2)]));
+        (queue.maximum_apps, queue.parallel_apps) =
+            (Some(pick(rng, &[3, 100, 100])), pick(rng, &[None, None, Some(2)]));
         queue.delay = pick(rng, &[None, None, Some("0s/1s"), Some("1s/never")]).map(|delay| delay.parse().unwrap());
         queue.preemption.gives_to_others = rng.u8(..5) > 0;
         queue.preemption.fair_share_timeout = pick(rng, &[None, Some(Duration::ZERO)]);

@@ -49,7 +49,15 @@ struct World {
 }
 
 fn run(seed: u64) -> Rig {
-    let mut world = World { seed, has_labels: false, rng: Rng::with_seed(seed), leaves: vec![], nodes: vec![], apps: vec![], seen: vec![] };
+    let mut world = World {
+        seed,
+        has_labels: false,
+        rng: Rng::with_seed(seed),
+        leaves: vec![],
+        nodes: vec![],
+        apps: vec![],
+        seen: vec![],
+    };
     let policy = policies::random(seed, &mut world.rng);
     world.leaves = policies::leaves(&policy.root, "root");
     world.has_labels = policy.kind == SchedulerKind::Capacity && world.rng.bool();
@@ -91,7 +99,9 @@ impl World {
         let app = self.pick(&if any_app { self.apps.clone() } else { live });
         let node = self.pick(&self.nodes.clone());
         match self.rng.u8(..108) {
-            100 | 101 => _ = rig.attempt_to(Event::Moved { app, queue: self.rng.choice(&self.leaves).unwrap().clone() }),
+            100 | 101 => {
+                _ = rig.attempt_to(Event::Moved { app, queue: self.rng.choice(&self.leaves).unwrap().clone() })
+            }
             102 | 103 => _ = rig.attempt_to(Event::Prioritized { app, priority: self.rng.i32(0..3) }),
             104 => rig.attempt_to(Event::Reconfigured(Arc::new(policies::random(self.seed, &mut self.rng)))).unwrap(),
             105..108 => rig.change_node(node, |facts| {
@@ -189,11 +199,18 @@ impl World {
         let (size, priority, request) = (self.size(), self.rng.i32(0..2), self.rng.i64(0..2));
         let (is_mixed, is_strict) = (self.rng.u8(..4) == 0, places.len() > 1 && self.rng.bool());
         let (label, constraint) = (self.label(), (self.rng.u8(..8) == 0).then(|| Arc::new(self.constraint())));
-        let (tags, impatient) = (Vec::from_iter(self.rng.bool().then(|| "web".into())), most > 1 && self.rng.u8(..20) == 0);
+        let (tags, impatient) =
+            (Vec::from_iter(self.rng.bool().then(|| "web".into())), most > 1 && self.rng.u8(..20) == 0);
         let write = |place: &String| {
             let mut row = row(place, self.rng.u32(..=most), if is_mixed { self.size() } else { size });
             (row.spec.priority, row.spec.request, row.relax) = (priority, request, !is_strict || self.rng.bool());
-            row.spec = Spec { label: label.clone(), constraint: constraint.clone(), tags: tags.clone(), impatient, ..row.spec };
+            row.spec = Spec {
+                label: label.clone(),
+                constraint: constraint.clone(),
+                tags: tags.clone(),
+                impatient,
+                ..row.spec
+            };
             row
         };
         places.iter().map(write).collect()

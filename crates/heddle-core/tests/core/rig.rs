@@ -120,8 +120,17 @@ impl Rig {
         self.tell_kills();
         for victim in &self.ledger.preempted[known..] {
             let is_new = |grant: &&Grant| !before.contains_key(&grant.id) && grant.node == victim.node;
-            let first = self.effects.iter().filter_map(checks::granted).filter(is_new).find(|grant| self.ledger.live.contains_key(&grant.id));
-            assert!(first.is_none_or(|grant| grant.id.app() != victim.id.app()), "the space of {} went back", victim.id);
+            let first = self
+                .effects
+                .iter()
+                .filter_map(checks::granted)
+                .filter(is_new)
+                .find(|grant| self.ledger.live.contains_key(&grant.id));
+            assert!(
+                first.is_none_or(|grant| grant.id.app() != victim.id.app()),
+                "the space of {} went back",
+                victim.id
+            );
         }
     }
 
@@ -313,7 +322,12 @@ impl Rig {
             scheduler.audit_settled();
             assert!(self.core.next_deadline().is_none_or(|due| due > self.now), "a deadline has been missed");
             self.ledger.agrees_with(scheduler.books());
-            let usable: Vec<_> = self.names.iter().filter(|(key, _)| scheduler.books().node(*key).is_some()).map(|node| node.1).collect();
+            let usable: Vec<_> = self
+                .names
+                .iter()
+                .filter(|(key, _)| scheduler.books().node(*key).is_some())
+                .map(|node| node.1)
+                .collect();
             self.records.values().for_each(|record| checks::reasons_are_true(scheduler, record, &usable));
             let apps = self.records.values().filter_map(|record| record.key);
             checks::same_books(scheduler.books(), &self.published, apps, self.names.keys(), self.now);
