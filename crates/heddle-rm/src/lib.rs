@@ -71,11 +71,16 @@ pub enum StartError {
 impl ResourceManager {
     /// `conf_dir` is where the settings came from, to be read again on a refresh.
     pub async fn start(mut settings: RmSettings, conf_dir: PathBuf) -> Result<ResourceManager, StartError> {
-        let (client, client_address) = bind(&settings.client, Some("submit apps, and kill any, as any user")).await?;
-        let (scheduler, scheduler_address) = bind(&settings.scheduler, None).await?;
-        let (tracker, tracker_address) = bind(&settings.tracker, Some("join as a node")).await?;
-        let (admin, admin_address) = bind(&settings.admin, Some("administer the cluster")).await?;
-        let (web, web_address) = bind(&settings.web_listen, Some("read the queues, and why any app waits")).await?;
+        let (client, client_address) = bind(&settings.client).await?;
+        let (scheduler, scheduler_address) = bind(&settings.scheduler).await?;
+        let (tracker, tracker_address) = bind(&settings.tracker).await?;
+        let (admin, admin_address) = bind(&settings.admin).await?;
+        let (web, web_address) = bind(&settings.web_listen).await?;
+        announce(&settings.client, client_address, Some("submit apps, and kill any, as any user"));
+        announce(&settings.scheduler, scheduler_address, None);
+        announce(&settings.tracker, tracker_address, Some("join as a node"));
+        announce(&settings.admin, admin_address, Some("administer the cluster"));
+        announce(&settings.web_listen, web_address, Some("read the queues, and why any app waits"));
         settings.web.port = web_address.port();
         let addresses = Addresses {
             client: client_address,
@@ -137,21 +142,22 @@ impl ResourceManager {
     }
 }
 
-/// `powers` are what a caller may do there without proving anything.
-async fn bind(address: &Address, powers: Option<&str>) -> Result<(TcpListener, SocketAddr), Problem> {
+async fn bind(address: &Address) -> Result<(TcpListener, SocketAddr), Problem> {
     let bound = async {
         let resolved = tokio::net::lookup_host(address.to_string()).await?;
         // Hadoop's scripts make its JVMs prefer IPv4.
         let listener = rpc::listen(resolved.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?)?;
         listener.local_addr().map(|local| (listener, local))
     };
-    let (listener, local) =
-        bound.await.map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))?;
+    bound.await.map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))
+}
+
+/// `powers` are what a caller may do there without proving anything.
+fn announce(address: &Address, local: SocketAddr, powers: Option<&str>) {
     let key = &address.source.key;
     match powers {
         None => info!("{key} is {local}, open to AMs that have a token"),
         Some(powers) if local.ip().is_loopback() => info!("{key} is {local}: anyone on this machine may {powers}"),
         Some(powers) => warn!("{key} is {local}: anyone who can reach it may {powers}"),
     }
-    Ok((listener, local))
 }

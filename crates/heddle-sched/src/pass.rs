@@ -33,6 +33,10 @@ impl Scheduler {
         while let Some(&(_, line, ask)) = self.delays.first().filter(|(time, ..)| *time <= self.now) {
             self.set_alarm(line, ask, None);
             self.wake(line, ask);
+            if self.asks[ask].any.spec.constraint.is_some() {
+                // A later stage of the constraint may accept a named place that an earlier one turned down.
+                self.reconsider_places(ask);
+            }
         }
         let mut out_of_budget = false;
         loop {

@@ -127,7 +127,8 @@ pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes:
             Cause::Blacklisted { names } => *names > 0,
             Cause::Constraint => wait.ask.is_some(),
             Cause::LocalityDelay { left } => !left.is_zero(),
-            Cause::NoRoom { most_free, .. } => !fits(books, &size, most_free),
+            // A container that grows by less than the minimum also needs a node that is open to new ones.
+            Cause::NoRoom { most_free, .. } => !fits(books, &size.each_max(books.policy().minimum_allocation), most_free),
         };
         assert!(is_true, "{}: {wait}", record.id());
     }

@@ -166,11 +166,11 @@ impl ConstraintReader {
             "rack" => Scope::Rack,
             _ => return Err(invalid("a scope is neither node nor rack")),
         };
-        let (least, most) = match (u32::try_from(simple.least()), simple.most.map_or(Ok(u32::MAX), u32::try_from)) {
-            (Ok(least), Ok(most)) if least <= most => (least, most),
-            _ => return Err(invalid(format!("{}..{} is not a cardinality", simple.least(), simple.most()))),
+        // Hadoop's clients give a test of an attribute the cardinality -1..-1, so only tags need a true one.
+        let tags = |namespace, tags| match (simple.least().try_into(), simple.most.map_or(Ok(u32::MAX), u32::try_from)) {
+            (Ok(least), Ok(most)) if least <= most => Ok(Some(Constraint::Tags { scope, namespace, tags, least, most })),
+            _ => Err(invalid(format!("{}..{} is not a cardinality", simple.least(), simple.most()))),
         };
-        let tags = |namespace, tags| Ok(Some(Constraint::Tags { scope, namespace, tags, least, most }));
         match target.kind() {
             proto::TargetKind::Tag => tags(namespace(&key)?, values),
             proto::TargetKind::Self_ => tags(Namespace::Own, at.own_tags.to_vec()),
@@ -187,7 +187,7 @@ impl ConstraintReader {
             proto::TargetKind::Attribute => {
                 let name: Name = proto::AttributeKey::new(&key).full_name().into();
                 let equal = match simple.comparison() {
-                    proto::Comparison::None => most > 0,
+                    proto::Comparison::None => simple.most != Some(0),
                     comparison => comparison == proto::Comparison::Equal,
                 };
                 let tests: Vec<_> = values
