@@ -56,7 +56,7 @@ pub(crate) fn log(warnings: &[Problem]) {
 }
 
 /// Every node and AM holds a connection. An NM keeps the limit that it was given, since its containers inherit it.
-fn raise_open_file_limit() {
+pub(crate) fn raise_open_file_limit() {
     let limit = getrlimit(Resource::Nofile);
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
         warn!("Cannot raise the limit on open files: {error}");

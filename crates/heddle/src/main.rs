@@ -1,5 +1,6 @@
 //! The `heddle` command: its command line, and the wiring of the other crates.
 
+mod bench;
 mod check;
 mod daemons;
 mod explain;
@@ -55,6 +56,11 @@ enum Command {
         #[command(flatten)]
         args: check::Args,
     },
+    /// Put a load of fake nodes and applications on a ResourceManager, and measure it
+    ///
+    /// It starts a ResourceManager of its own unless --rm or --conf names one, and it never reads HADOOP_CONF_DIR.
+    /// Name only one that does no real work: the fake nodes run nothing that they are given.
+    Bench(bench::Args),
     /// Run a ResourceManager
     Rm(Conf),
     /// Run a NodeManager
@@ -92,9 +98,9 @@ fn main() -> ExitCode {
 fn execute(command: Command) -> Result<u8> {
     start_logging(match command {
         Command::Rm(_) | Command::Nm(_) => LevelFilter::INFO,
-        Command::Up(_) | Command::Run { .. } | Command::Explain { .. } | Command::Check { .. } => LevelFilter::WARN,
+        _ => LevelFilter::WARN,
     })?;
-    if !matches!(command, Command::Rm(_)) {
+    if !matches!(command, Command::Rm(_) | Command::Bench(_)) {
         java::supply_home();
     }
     let runtime = tokio::runtime::Runtime::new()?;
@@ -104,6 +110,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Up(args) => up::run(args).await,
             Command::Explain { conf, args } => explain::run(&conf.required()?, args).await,
             Command::Check { conf, args } => check::run(conf.folder().as_deref(), &args),
+            Command::Bench(args) => bench::run(args).await,
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
             Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
         }

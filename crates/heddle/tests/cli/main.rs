@@ -1,5 +1,6 @@
 //! The binary, driven as a user drives it.
 
+mod bench;
 mod check;
 mod cluster;
 mod daemons;

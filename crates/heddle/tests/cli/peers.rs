@@ -105,7 +105,7 @@ fn spark_submit(options: &[&str]) -> Outcome {
 }
 
 /// Runs a class under `org.apache.hadoop.yarn` with the sandbox's configuration.
-fn hadoop(sandbox: &Sandbox, class: &str, args: &[&str]) -> Process {
+pub(crate) fn hadoop(sandbox: &Sandbox, class: &str, args: &[&str]) -> Process {
     let jars = env::var("HEDDLE_HADOOP_JARS").expect("HEDDLE_HADOOP_JARS");
     let logging = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../peers/log4j.properties");
     let mut java = sandbox.command("java");

@@ -1,0 +1,74 @@
+"""The two programs: how to get each, and the command that starts its RM."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+
+FASTEST_JVM = ["-Xmx12g", "-Xmn2g", "-XX:+UseParallelGC"]
+# A JVM grows into whatever heap it has, so the load that is about memory gives it little more than it needs.
+JVM_BY_LOAD = {"steady": ["-Xmx768m"]}
+
+
+class Failure(Exception):
+    """Its text is for the user."""
+
+
+@dataclass(frozen=True)
+class Heddle:
+    binary: Path
+    name: str = "Heddle"
+
+    @staticmethod
+    def at(binary: Path) -> Heddle:
+        if not (binary.is_file() and os.access(binary, os.X_OK)):
+            raise Failure(f"{binary} is not a program")
+        return Heddle(binary.resolve())
+
+    @staticmethod
+    def build() -> Heddle:
+        output_of("cargo", "build", "--release", "--locked", "--package", "heddle")
+        workspace = json.loads(output_of("cargo", "metadata", "--no-deps", "--format-version", "1"))
+        return Heddle.at(Path(workspace["target_directory"]) / "release/heddle")
+
+    def rm_command(self, load: str, conf: Path) -> list[str]:
+        return [str(self.binary), "rm", "--conf", str(conf)]
+
+
+@dataclass(frozen=True)
+class Hadoop:
+    jars: Path
+    name: str
+
+    @staticmethod
+    def install() -> Hadoop:
+        jars = Path(output_of("bash", "peers/install", "hadoop").strip())
+        for jar in jars.glob("hadoop-common-*.jar"):
+            return Hadoop(jars, "Hadoop " + jar.stem.removeprefix("hadoop-common-"))
+        raise Failure(f"{jars} lacks Hadoop's jars: remove it, and run this again")
+
+    def rm_command(self, load: str, conf: Path) -> list[str]:
+        return [
+            "java",
+            *JVM_BY_LOAD.get(load, FASTEST_JVM),
+            "--add-opens=java.base/java.lang=ALL-UNNAMED",
+            "-Djava.net.preferIPv4Stack=true",
+            f"-Djava.io.tmpdir={conf}",
+            f"-Dlog4j.configuration={(ROOT / 'bench/log4j.properties').as_uri()}",
+            "-cp",
+            f"{conf}:{self.jars}/*",
+            "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager",
+        ]
+
+
+def output_of(*command: str) -> str:
+    """Its standard error goes to the user, and says why if it fails."""
+    done = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=False)
+    if done.returncode:
+        raise Failure(f"`{' '.join(command)}` failed")
+    return done.stdout

@@ -1,0 +1,38 @@
+//! The load generator: it plays nodes and AMs against any YARN RM over RPC, checks what it is granted, and measures.
+//!
+//! A `bench` goes through the phases of a `load`. Each `node` and each of the `tenants` is a task, and they meet in the
+//! `world`. No container is started: an AM hands its grant straight to the node, which lists it in its heartbeats.
+
+mod app;
+mod bench;
+mod clean_up;
+mod error;
+mod fields;
+mod ledger;
+mod line;
+mod load;
+mod meters;
+mod node;
+mod progress;
+mod report;
+mod shape;
+mod site;
+mod tenants;
+mod usage;
+mod world;
+
+pub use bench::Bench;
+pub use error::{Error, Violation};
+pub use load::{Load, LoadName};
+pub use report::Report;
+pub use site::write_conf;
+
+/// The RM under load. Each address is `host:port`.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub client: String,
+    pub scheduler: String,
+    pub tracker: String,
+    /// Its process, if that is on this machine.
+    pub pid: Option<u32>,
+}

@@ -1,0 +1,58 @@
+//! `heddle rm` as a child process, so that the CPU and memory that are measured are its alone.
+
+use std::env;
+use std::process::Stdio;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use heddle_sim::{Load, Target, write_conf};
+use tempfile::TempDir;
+use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
+use tokio::time::sleep;
+
+pub(super) struct OwnRm {
+    child: Child,
+    target: Target,
+    _conf: TempDir,
+}
+
+const START_PATIENCE: Duration = Duration::from_secs(60);
+const START_POLL: Duration = Duration::from_millis(10);
+
+impl OwnRm {
+    pub(super) fn spawn(load: &Load) -> Result<OwnRm> {
+        let unwritable = |error| anyhow!("TMPDIR: cannot write to {}: {error}", env::temp_dir().display());
+        let conf = TempDir::with_prefix("heddle-bench-").map_err(unwritable)?;
+        let target = write_conf(load, conf.path()).map_err(unwritable)?;
+        let mut command = Command::new(env::current_exe()?);
+        command.arg("rm").arg("--conf").arg(conf.path()).stdin(Stdio::null()).stdout(Stdio::null());
+        // Its log shares the terminal with the progress bar.
+        if env::var_os("HEDDLE_LOG").is_none_or(|level| level.is_empty()) {
+            command.env("HEDDLE_LOG", "error");
+        }
+        let child = command.kill_on_drop(true).spawn();
+        let child = child.map_err(|error| anyhow!("cannot start a ResourceManager: {error}"))?;
+        Ok(OwnRm { target: Target { pid: child.id(), ..target }, child, _conf: conf })
+    }
+
+    pub(super) async fn listening(&mut self) -> Result<Target> {
+        let began = Instant::now();
+        for address in [&self.target.client, &self.target.scheduler, &self.target.tracker] {
+            while TcpStream::connect(address).await.is_err() {
+                if let Some(status) = self.child.try_wait()? {
+                    bail!("the ResourceManager did not start ({status})");
+                }
+                ensure!(began.elapsed() < START_PATIENCE, "the ResourceManager did not open {address}");
+                sleep(START_POLL).await;
+            }
+        }
+        Ok(self.target.clone())
+    }
+
+    /// It has nothing to save, so it gets no notice.
+    pub(super) async fn end(mut self) {
+        // This fails only if it has ended already.
+        let _ = self.child.kill().await;
+    }
+}
