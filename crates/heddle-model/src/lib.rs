@@ -2,6 +2,7 @@
 
 mod acl;
 mod constraint;
+mod container_map;
 mod delay;
 mod ids;
 mod placement;
@@ -12,6 +13,7 @@ mod time;
 
 pub use acl::Acl;
 pub use constraint::{Constraint, Namespace, Scope};
+pub use container_map::{ContainerMap, Serial};
 pub use delay::{AppDelays, BadDelay, Delay};
 pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
 pub use placement::{

@@ -4,30 +4,42 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::{AppRecord, Core, Effect, Event, Refused, Settings};
-use heddle_model::AppId;
+use heddle_model::{AppId, Time};
 use heddle_sched::{Grant, Progress};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
 use tracing::{info, warn};
 
 use crate::apps::AppTable;
 use crate::cluster::Cluster;
-use crate::inbox::Mail;
+use crate::inbox::{Mail, Receipt};
 use crate::nodes::NodeTable;
 
 /// The scheduler's work in one turn: a few milliseconds, after which waiting mail gets its chance.
 const PASS_BUDGET: u64 = 20_000;
+/// The same for a turn on a caller's thread, which has other connections to serve.
+const CALLERS_BUDGET: u64 = 4_000;
+const NEVER: Time = Time(i64::MAX);
 
-pub(crate) struct Driver<L> {
+/// Turns are taken one at a time, mostly by the thread in [`Driver::run`].
+pub(crate) struct Driver {
     cluster: Arc<Cluster>,
-    core: Core,
-    launch: L,
-    mail: Vec<Mail>,
-    receipts: Vec<oneshot::Sender<Refused>>,
+    turns: Mutex<Turns>,
 }
 
-impl<L: FnMut(Grant)> Driver<L> {
+struct Turns {
+    cluster: Arc<Cluster>,
+    core: Core,
+    launch: Box<dyn FnMut(Grant) + Send>,
+    mail: Vec<Mail>,
+    receipts: Vec<oneshot::Sender<Refused>>,
+    /// When the next one is due if no mail comes.
+    due: Time,
+}
+
+impl Driver {
     /// `launch` starts an AM, and must not block.
-    pub(crate) fn new(cluster: Arc<Cluster>, launch: L) -> Driver<L> {
+    pub(crate) fn new(cluster: Arc<Cluster>, launch: impl FnMut(Grant) + Send + 'static) -> Driver {
         let settings = Settings {
             allocation_expiry: cluster.settings.allocation_expiry,
             settling_time: cluster.settings.settling_time,
@@ -35,13 +47,14 @@ impl<L: FnMut(Grant)> Driver<L> {
             master_blacklist_threshold: cluster.settings.am_blacklist_threshold,
         };
         let core = Core::new(settings, Arc::new(cluster.settings.policy.clone()), cluster.now());
-        let mut driver = Driver { cluster, core, launch, mail: Vec::new(), receipts: Vec::new() };
+        let (mail, receipts, due) = Default::default();
+        let mut turns = Turns { cluster: cluster.clone(), core, launch: Box::new(launch), mail, receipts, due };
         // Readers need the queues from the first call on.
-        driver.turn();
-        driver
+        turns.take(PASS_BUDGET);
+        Driver { cluster, turns: Mutex::new(turns) }
     }
 
-    pub(crate) fn run(mut self) {
+    pub(crate) fn run(&self) {
         let mut patience = Duration::ZERO;
         while self.cluster.inbox.wait(patience) {
             patience = self.turn();
@@ -49,9 +62,37 @@ impl<L: FnMut(Grant)> Driver<L> {
     }
 
     /// Returns how long the next turn can wait if no mail comes.
-    pub(crate) fn turn(&mut self) -> Duration {
+    pub(crate) fn turn(&self) -> Duration {
+        let mut turns = self.turns.lock();
+        turns.take(PASS_BUDGET);
+        if turns.due == NEVER { Duration::MAX } else { turns.due.since(self.cluster.now()) }
+    }
+
+    /// As [`Inbox::send`](crate::inbox::Inbox::send), but where the core has nothing else to do, the caller takes the
+    /// turn. Waking another thread and being woken by it takes longer than a grant. The caller must hold no lock.
+    pub(crate) fn send(&self, event: Event) -> Receipt {
+        let inbox = &self.cluster.inbox;
+        let is_idle = |turns: &MutexGuard<'_, Turns>| turns.due > self.cluster.now() && !inbox.is_urgent();
+        let Some(mut turns) = self.turns.try_lock().filter(is_idle) else { return inbox.send(event) };
+        let (receipt, was_due) = (inbox.send_quietly(event), turns.due);
+        turns.take(CALLERS_BUDGET);
+        if turns.due < was_due {
+            inbox.ring();
+        }
+        receipt
+    }
+
+    #[cfg(test)]
+    pub(crate) fn audit(&self) {
+        self.turns.lock().core.audit();
+    }
+}
+
+impl Turns {
+    fn take(&mut self, budget: u64) {
+        let now = self.cluster.now();
         self.cluster.inbox.take(&mut self.mail);
-        self.core.advance_to(self.cluster.now());
+        self.core.advance_to(now);
         for mail in self.mail.drain(..) {
             let (event, receipt) = match mail {
                 Mail::Event(event, receipt) => (event, receipt),
@@ -63,19 +104,14 @@ impl<L: FnMut(Grant)> Driver<L> {
                 (Err(refused), None) => warn!("{refused}"),
             }
         }
-        let progress = self.core.decide(PASS_BUDGET);
+        let progress = self.core.decide(budget);
         self.core.publish(&mut self.cluster.books.write());
         self.file_effects();
         self.receipts.clear();
-        match progress {
-            Progress::Unfinished => Duration::ZERO,
-            Progress::Settled => self.core.next_deadline().map_or(Duration::MAX, |due| due.since(self.cluster.now())),
-        }
-    }
-
-    #[cfg(test)]
-    pub(crate) fn core(&self) -> &Core {
-        &self.core
+        self.due = match progress {
+            Progress::Unfinished => now,
+            Progress::Settled => self.core.next_deadline().unwrap_or(NEVER),
+        };
     }
 
     fn file_effects(&mut self) {

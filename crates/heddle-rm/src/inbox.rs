@@ -57,9 +57,12 @@ pub(crate) async fn handled(receipt: Option<Receipt>) {
 
 impl Inbox {
     pub(crate) fn send(&self, event: Event) -> Receipt {
-        let (sender, receiver) = oneshot::channel();
-        self.push(Mail::Event(event, Some(sender)), true);
-        Receipt(receiver)
+        self.push_with_receipt(event, true)
+    }
+
+    /// For a sender that is about to take the turn itself.
+    pub(crate) fn send_quietly(&self, event: Event) -> Receipt {
+        self.push_with_receipt(event, false)
     }
 
     /// For an event that changes no decision. It waits for the next turn, or for [`Inbox::flush`].
@@ -77,6 +80,16 @@ impl Inbox {
             state.is_urgent = true;
             self.wake.notify_one();
         }
+    }
+
+    /// Starts a turn, with or without mail.
+    pub(crate) fn ring(&self) {
+        self.state.lock().is_urgent = true;
+        self.wake.notify_one();
+    }
+
+    pub(crate) fn is_urgent(&self) -> bool {
+        self.state.lock().is_urgent
     }
 
     pub(crate) fn close(&self) {
@@ -101,6 +114,12 @@ impl Inbox {
     #[cfg(test)]
     pub(crate) fn len(&self) -> usize {
         self.state.lock().mail.len()
+    }
+
+    fn push_with_receipt(&self, event: Event, is_urgent: bool) -> Receipt {
+        let (sender, receiver) = oneshot::channel();
+        self.push(Mail::Event(event, Some(sender)), is_urgent);
+        Receipt(receiver)
     }
 
     fn push(&self, mail: Mail, is_urgent: bool) {

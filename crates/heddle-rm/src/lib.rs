@@ -1,7 +1,7 @@
 //! The ResourceManager's edge: everything between the sockets and the core.
 //!
 //! The `services` decode, validate and answer what needs no decision. The rest goes through the `inbox` to the
-//! `driver`, which runs the core on a thread of its own and files its effects with the `apps` and `nodes` that they
+//! `driver`, which runs the core one turn at a time and files its effects with the `apps` and `nodes` that they
 //! concern. Those two tables, with a copy of the scheduler's books, are also the read model.
 
 mod access;
@@ -93,14 +93,17 @@ impl ResourceManager {
         let (shutdown, tasks) = (CancellationToken::new(), TaskTracker::new());
         let cluster = Arc::new(Cluster::new(settings, conf_dir));
         let launcher = Launcher::new(cluster.clone(), shutdown.clone());
-        let driver = Driver::new(cluster.clone(), move |grant| launcher.launch(grant));
-        let core =
-            std::thread::Builder::new().name("core".to_owned()).spawn(|| driver.run()).map_err(StartError::Thread)?;
+        let driver = Arc::new(Driver::new(cluster.clone(), move |grant| launcher.launch(grant)));
+        let masters = MasterService { cluster: cluster.clone(), driver: driver.clone() };
+        let core = std::thread::Builder::new()
+            .name("core".to_owned())
+            .spawn(move || driver.run())
+            .map_err(StartError::Thread)?;
 
         let web_listener = Arc::new(web);
         let rm = ResourceManager { cluster: cluster.clone(), addresses, web_listener, shutdown, tasks, core };
         rm.serve(client, ClientService(cluster.clone()));
-        rm.serve(scheduler, MasterService(cluster.clone()));
+        rm.serve(scheduler, masters);
         rm.serve(tracker, TrackerService(cluster.clone()));
         rm.serve(admin, AdminService(cluster.clone()));
         rm.tasks.spawn(rm.shutdown.clone().run_until_cancelled_owned(liveness::watch(cluster.clone())));

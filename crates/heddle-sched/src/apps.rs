@@ -2,12 +2,11 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 
-use heddle_model::{AppDelays, AppId, AttemptId, Resource, SchedulerKind};
-use rustc_hash::FxHashMap;
+use heddle_model::{AppDelays, AppId, AttemptId, ContainerMap, Resource, SchedulerKind};
 
 use crate::asks::{AskId, Uncollected};
 use crate::books::{AppBook, QueueBook, Usage, UserBook, UserShare};
-use crate::containers::{Container, Serial};
+use crate::containers::Container;
 use crate::{AppKey, AskKey, DEFAULT_PARTITION, Name, PartitionId, QueueKey, Refusal, Scheduler, UserKey};
 
 pub struct NewApp<'a> {
@@ -34,7 +33,7 @@ pub(crate) struct App {
     /// How many of its asks want something.
     pub(crate) wanting: usize,
     pub(crate) blacklist: HashSet<Name>,
-    pub(crate) containers: FxHashMap<Serial, Container>,
+    pub(crate) containers: ContainerMap<Container>,
     /// The number of the attempt's newest container.
     pub(crate) last_number: i64,
     /// Grants that the AM has not heard of, oldest first.
@@ -102,7 +101,7 @@ impl Scheduler {
             asks: BTreeMap::new(),
             wanting: 0,
             blacklist: HashSet::new(),
-            containers: FxHashMap::default(),
+            containers: ContainerMap::default(),
             last_number: 0,
             uncollected: VecDeque::new(),
         });

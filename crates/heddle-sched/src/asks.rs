@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use heddle_model::Resource;
+use heddle_model::{Resource, Serial};
 
 use crate::books::Usage;
-use crate::containers::{Phase, Serial, Spec};
+use crate::containers::{Phase, Spec};
 use crate::{AppKey, AskKey, Name, NodeKey, PartitionId, Scheduler};
 
 /// One line of an AM's table. It replaces the line with the same priority, request id and place.
@@ -98,7 +98,7 @@ impl Scheduler {
         let app = &mut self.apps[key];
         while let Some(grant) = app.uncollected.pop_front_if(|grant| grant.number <= through) {
             let serial = Serial { attempt: app.attempt.number, number: grant.number };
-            if let Some(container) = app.containers.get_mut(&serial).filter(|known| known.phase == Phase::Granted) {
+            if let Some(container) = app.containers.get_mut(serial).filter(|known| known.phase == Phase::Granted) {
                 container.phase = Phase::Collected(self.now);
             }
         }

@@ -85,7 +85,7 @@ impl Scheduler {
         for (key, node) in self.nodes.iter() {
             let mut granted = Usage::default();
             for (slot, (app, serial)) in &node.containers {
-                let container = &self.apps[*app].containers[serial];
+                let container = &self.apps[*app].containers[*serial];
                 assert_eq!((container.node, container.slot as usize), (key, slot));
                 granted += Usage::of(container.spec.size, 1);
                 tags.add(key, &node.rack, *app, &container.spec.tags, 1);

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{Constraint, ContainerId, Resource, Time};
+use heddle_model::{Constraint, ContainerId, Resource, Serial, Time};
 
 use crate::asks::{AskId, Uncollected};
 use crate::books::Usage;
@@ -53,13 +53,6 @@ pub struct Ended {
     pub phase: Phase,
 }
 
-/// A container's id within its app.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Serial {
-    pub(crate) attempt: i32,
-    pub(crate) number: i64,
-}
-
 pub(crate) struct Container {
     pub(crate) node: NodeKey,
     /// Its place in the node's list.
@@ -68,25 +61,26 @@ pub(crate) struct Container {
     pub(crate) phase: Phase,
 }
 
-impl From<ContainerId> for Serial {
-    fn from(id: ContainerId) -> Serial {
-        Serial { attempt: id.attempt.number, number: id.number }
+impl Container {
+    fn grant(&self, id: ContainerId) -> Grant {
+        Grant { id, node: self.node, spec: self.spec.clone() }
     }
 }
 
 impl Scheduler {
-    /// The app's containers, of every attempt, in no order.
+    /// The app's containers, of every attempt, oldest first.
     pub fn containers(&self, app: AppKey) -> impl Iterator<Item = (Grant, Phase)> {
-        self.apps[app].containers.iter().map(move |(&serial, container)| (self.grant_of(app, serial), container.phase))
+        let app = &self.apps[app];
+        app.containers.iter().map(|(serial, container)| (container.grant(serial.of(app.attempt.app)), container.phase))
     }
 
     pub fn container(&self, app: AppKey, id: ContainerId) -> Option<Grant> {
-        self.apps[app].containers.contains_key(&id.into()).then(|| self.grant_of(app, id.into()))
+        Some(self.apps[app].containers.get(id.into())?.grant(id))
     }
 
     /// Returns false if `node` has no such container.
     pub fn mark_running(&mut self, app: AppKey, id: ContainerId, node: NodeKey) -> bool {
-        let container = self.apps[app].containers.get_mut(&id.into()).filter(|container| container.node == node);
+        let container = self.apps[app].containers.get_mut(id.into()).filter(|container| container.node == node);
         container.map(|container| container.phase = Phase::Running).is_some()
     }
 
@@ -184,17 +178,13 @@ impl Scheduler {
 
     pub(crate) fn grant_of(&self, app: AppKey, serial: Serial) -> Grant {
         let app = &self.apps[app];
-        let container = &app.containers[&serial];
-        let id = app.attempt.app.attempt(serial.attempt).container(serial.number);
-        Grant { id, node: container.node, spec: container.spec.clone() }
+        app.containers[serial].grant(serial.of(app.attempt.app))
     }
 
     fn remove_container(&mut self, key: AppKey, id: ContainerId, is_it: impl Fn(&Container) -> bool) -> Option<Ended> {
-        use std::collections::hash_map::Entry;
-        let Container { node, slot, spec, phase } = match self.apps[key].containers.entry(id.into()) {
-            Entry::Occupied(entry) if is_it(entry.get()) => entry.remove(),
-            _ => return None,
-        };
+        let containers = &mut self.apps[key].containers;
+        containers.get(id.into()).filter(|container| is_it(container))?;
+        let Container { node, slot, spec, phase } = containers.remove(id.into())?;
         let change = Usage::of(spec.size, -1);
         let host = &mut self.nodes[node];
         host.containers.remove(slot as usize);
@@ -217,7 +207,7 @@ impl Scheduler {
 
     /// An uncollected container keeps its row's spec, since its death would restore the row from that.
     fn resizable(&self, app: AppKey, id: ContainerId) -> Option<&Container> {
-        self.apps[app].containers.get(&id.into()).filter(|container| container.phase != Phase::Granted)
+        self.apps[app].containers.get(id.into()).filter(|container| container.phase != Phase::Granted)
     }
 
     pub(crate) fn stop_growing(&mut self, app: AppKey, serial: Serial) {
@@ -228,7 +218,7 @@ impl Scheduler {
 
     /// Changes the container and its node. The caller charges the app.
     fn resize(&mut self, app: AppKey, serial: Serial, change: Resource) -> Grant {
-        let container = self.apps[app].containers.get_mut(&serial).expect("an ask to grow ends with its container");
+        let container = self.apps[app].containers.get_mut(serial).expect("an ask to grow ends with its container");
         let spec = Arc::make_mut(&mut container.spec);
         spec.size += change;
         spec.version = spec.version.saturating_add(1);

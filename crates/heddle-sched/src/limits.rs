@@ -6,7 +6,7 @@ use heddle_model::{Amount, Calculator, Resource, SchedulerKind};
 
 use crate::books::{Books, FIXED_ONE, fixed};
 use crate::shares::is_like;
-use crate::{AppKey, DEFAULT_PARTITION, PartitionId, QueueKey, UserKey};
+use crate::{AppKey, DEFAULT_PARTITION, NodeKey, PartitionId, QueueKey, UserKey};
 
 /// A size that no container may have.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,6 +70,11 @@ impl Books {
         }
         // A node without any memory lowers the maximum to 0, and containers of no size would never run out.
         Ok(self.as_reported(rules.up(asked.each_max(rules.minimum)).each_min(maximum.each_max(rules.minimum))))
+    }
+
+    /// Whether the node would have room for this size if it ran nothing else.
+    pub fn could_run(&self, node: NodeKey, size: &Resource) -> bool {
+        self.nodes.get(node).is_some_and(|node| self.rules.fits(size, &node.total))
     }
 
     /// How much more the app could get now, if no other app took anything.

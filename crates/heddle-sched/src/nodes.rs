@@ -3,14 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::{Index, IndexMut};
 
-use heddle_model::{ContainerId, Resource};
+use heddle_model::{ContainerId, Resource, Serial};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 use slotmap::SecondaryMap;
 use smallvec::SmallVec;
 
 use crate::books::{NodeBook, Usage};
-use crate::containers::Serial;
 use crate::pool::Position;
 use crate::{AppKey, AskKey, Name, NodeKey, PartitionId, Scheduler};
 
@@ -231,7 +230,7 @@ impl Scheduler {
         self.pools[before].remove(node.position);
         node.position = self.pools[partition].insert(key, &node.rack);
         for (app, serial) in node.containers.iter().map(|(_, &entry)| entry).collect::<Vec<_>>() {
-            let size = self.apps[app].containers[&serial].spec.size;
+            let size = self.apps[app].containers[serial].spec.size;
             self.books.add_granted(app, before, Usage::of(size, -1), self.now);
             self.books.add_granted(app, partition, Usage::of(size, 1), self.now);
             self.stop_growing(app, serial);

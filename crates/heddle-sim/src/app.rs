@@ -3,16 +3,17 @@
 use std::time::Duration;
 
 use heddle_model::{AttemptId, ContainerId};
+use heddle_wire::fields::{Fields, Put, Value};
 use heddle_wire::proto::{self, AppState};
 use heddle_wire::{BadMessage, ToModel};
 use prost::Message;
 use smallvec::SmallVec;
 use tokio::time::sleep;
 
-use crate::fields::{Fields, Put, Raw, Value};
 use crate::ledger::Ledger;
 use crate::line::Line;
 use crate::node::{Container, Life, Node};
+use crate::raw::Raw;
 use crate::shape::Shape;
 use crate::world::World;
 use crate::{Error, Violation};

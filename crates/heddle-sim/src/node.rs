@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use heddle_model::{ContainerId, NodeId};
+use heddle_wire::fields::{Fields, Put, Value};
 use heddle_wire::proto::{self, NodeAction};
 use heddle_wire::token::{ContainerToken, KeyRing};
 use heddle_wire::{BadMessage, ToModel};
@@ -12,8 +13,8 @@ use parking_lot::Mutex;
 use prost::Message;
 use smallvec::SmallVec;
 
-use crate::fields::{Fields, Put, Raw, Value, nested_length};
 use crate::line::Line;
+use crate::raw::Raw;
 use crate::shape::{Shape, resource};
 use crate::world::World;
 use crate::{Error, Violation};
@@ -162,8 +163,7 @@ impl Node {
         state.containers.retain_mut(|container| {
             let is_over = container.life == Life::Over;
             let rest = if is_over { &container.shape.complete } else { &container.shape.running };
-            status.opening(3, nested_length(container.id.len()) + rest.len());
-            status.nested(1, &container.id).extend_from_slice(rest);
+            status.nested_with(3, |one| one.nested(1, &container.id).extend_from_slice(rest));
             match container.life {
                 Life::Endless => {}
                 Life::Brief => container.life = Life::Over,

@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
+use heddle_wire::fields::Put;
 use heddle_wire::proto::{self, ContainerState};
 use prost::Message;
-
-use crate::fields::Put;
 
 pub(crate) struct Shape {
     pub(crate) mib: u64,

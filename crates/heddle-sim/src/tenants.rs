@@ -8,9 +8,9 @@ use tokio::time::sleep;
 
 use crate::Error;
 use crate::app::{App, Backoff, Plan};
-use crate::fields::Raw;
 use crate::line::Line;
 use crate::node::Life;
+use crate::raw::Raw;
 use crate::shape::Shape;
 use crate::world::{Stage, World};
 

@@ -3,11 +3,14 @@
 mod amounts;
 mod convert;
 mod credentials;
+pub mod fields;
+mod heartbeat;
 pub mod rpc;
 pub mod token;
 
 pub use convert::{BadMessage, ToModel};
 pub use credentials::{BadCredentials, Credentials};
+pub use heartbeat::Heartbeat;
 
 /// Every message, generated from `proto/`. The services there say which messages each method takes and gives.
 ///

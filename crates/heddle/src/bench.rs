@@ -57,6 +57,10 @@ pub(crate) struct Args {
     #[arg(long, requires = "existing")]
     pid: Option<u32>,
 
+    /// Leave the fake nodes and applications in that ResourceManager, if it is about to be stopped anyway
+    #[arg(long, requires = "existing")]
+    no_clean_up: bool,
+
     /// Only write the load's configuration to a new folder, for a ResourceManager that you start
     #[arg(long, value_name = "DIR", conflicts_with_all = ["existing", "nodes", "apps", "warm_up", "duration", "json"])]
     write_conf: Option<PathBuf>,
@@ -79,6 +83,9 @@ pub(crate) async fn run(args: Args) -> Result<u8> {
         Some(target) => {
             let mut bench = Bench::new(load, target);
             let outcome = measure(&mut bench, args.json, &mut stops).await;
+            if args.no_clean_up {
+                return outcome;
+            }
             let cleaned = tokio::select! {
                 cleaned = bench.clean_up() => cleaned.map_err(anyhow::Error::from),
                 _ = stops.next() => Err(anyhow!("the clean-up was cut short; the rest will expire")),

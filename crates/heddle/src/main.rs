@@ -19,6 +19,9 @@ use anyhow::{Context, Result};
 use clap::Parser;
 use tracing::level_filters::LevelFilter;
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Apache Hadoop YARN's ResourceManager and NodeManager in one binary
 #[derive(Parser)]
 #[command(

@@ -36,10 +36,10 @@ fn by_name(text: &str, types: &ResourceTypes) -> Result<Amounts, String> {
 
 /// Where this form names memory and cores, it gives nothing of the other types.
 fn by_unit(text: &str, types: &ResourceTypes) -> Option<Amounts> {
-    let (memory, cores) = match terms(text)?.as_slice() {
-        &[(number, "%")] => return Some([Some(percentage(number)?); Resource::MAX_TYPES]),
-        &[one, other] if one.1.starts_with('m') || one.1.ends_with("memory") => (one, other),
-        &[one, other] => (other, one),
+    let (memory, cores) = match terms(text)?[..] {
+        [(number, "%")] => return Some([Some(percentage(number)?); Resource::MAX_TYPES]),
+        [one, other] if one.1.starts_with('m') || one.1.ends_with("memory") => (one, other),
+        [one, other] => (other, one),
         _ => return None,
     };
     let whole = |number: &str| {

@@ -63,7 +63,7 @@ fn document(body: &str) -> String {
 }
 
 fn load(folder: &TempDir) -> Result<Properties, ConfError> {
-    Properties::load(&site_files(&folder), &mut Vec::new())
+    Properties::load(&site_files(folder), &mut Vec::new())
 }
 
 fn value(folder: &TempDir) -> Option<String> {

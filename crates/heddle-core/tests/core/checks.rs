@@ -128,7 +128,9 @@ pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes:
             Cause::Constraint => wait.ask.is_some(),
             Cause::LocalityDelay { left } => !left.is_zero(),
             // A container that grows by less than the minimum also needs a node that is open to new ones.
-            Cause::NoRoom { most_free, .. } => !fits(books, &size.each_max(books.policy().minimum_allocation), most_free),
+            Cause::NoRoom { most_free, .. } => {
+                !fits(books, &size.each_max(books.policy().minimum_allocation), most_free)
+            }
         };
         assert!(is_true, "{}: {wait}", record.id());
     }

@@ -6,10 +6,9 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use heddle_core::{AppRecord, Completion};
 use heddle_model::{AppId, AppState, AttemptId, Constraint, Time};
-use heddle_sched::{Books, Name, NodeKey, Wait};
+use heddle_sched::{Books, Grant, Name, NodeKey, Wait};
 use heddle_wire::proto;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
@@ -46,7 +45,7 @@ pub(crate) struct Conversation {
     /// The attempt that has registered.
     pub(crate) attempt: Option<AttemptId>,
     pub(crate) response_id: i32,
-    pub(crate) last_reply: Option<Bytes>,
+    pub(crate) last_reply: Option<Reply>,
     /// The last call's asks, which the core may not have got to.
     pub(crate) unhandled: Option<Receipt>,
     /// The newest change of a node that the AM has been told of.
@@ -55,6 +54,15 @@ pub(crate) struct Conversation {
     pub(crate) master_key: i32,
     /// What the AM registered for its scheduling requests.
     pub(crate) constraints: Vec<TaggedConstraint>,
+}
+
+/// An `AllocateReply`. Its tokens are most of its bytes, so they are not kept, and are signed again for a repeat.
+pub(crate) struct Reply {
+    pub(crate) signed_at: Time,
+    pub(crate) granted: Vec<Grant>,
+    pub(crate) new_nodes: Vec<NodeKey>,
+    /// The other fields, encoded.
+    pub(crate) rest: Vec<u8>,
 }
 
 /// Where containers that have these allocation tags may go.

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Arc;
 
 use heddle_core::Completion;
-use heddle_model::{AppId, AttemptId, ContainerId, Resource, Time};
+use heddle_model::{AppId, AttemptId, ContainerId, ContainerMap, Resource, Time};
 use heddle_sched::{Grant, NodeKey, Spec};
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -15,8 +15,8 @@ pub(crate) struct Outbox {
     completions: Vec<Completion>,
     /// Sent in the last reply. Only the AM's next call shows that it arrived.
     unacknowledged: Vec<Completion>,
-    /// The containers as the AM knows them, by attempt and number.
-    live: FxHashMap<(i32, i64), Live>,
+    /// The containers as the AM knows them.
+    live: ContainerMap<Live>,
     /// The number of the attempt's newest container that has gone out.
     delivered: i64,
     /// Every node that the app could have started something on.
@@ -73,7 +73,7 @@ impl Outbox {
 
     pub(crate) fn add_master(&mut self, grant: &Grant, now: Time) {
         self.nodes.entry(grant.node).or_default();
-        self.live.insert(key(grant.id), Live { node: grant.node, spec: grant.spec.clone(), granted_at: now });
+        self.live.insert(grant.id.into(), Live { node: grant.node, spec: grant.spec.clone(), granted_at: now });
     }
 
     pub(crate) fn delivered(&self) -> i64 {
@@ -96,18 +96,18 @@ impl Outbox {
         delivery.granted.reserve(self.grants.len());
         for (grant, granted_at) in mem::take(&mut self.grants) {
             if grant.spec.version > 0 {
-                let Some(live) = self.live.get_mut(&key(grant.id)) else { continue };
+                let Some(live) = self.live.get_mut(grant.id.into()) else { continue };
                 let before = mem::replace(&mut live.spec, grant.spec.clone()).size;
                 delivery.new_nodes.extend(self.needs_token(grant.node, node_key));
                 delivery.resized.push((grant, before));
             } else if !unheard.contains(&grant.id) {
                 self.delivered = grant.id.number;
-                self.live.insert(key(grant.id), Live { node: grant.node, spec: grant.spec.clone(), granted_at });
+                self.live.insert(grant.id.into(), Live { node: grant.node, spec: grant.spec.clone(), granted_at });
                 delivery.new_nodes.extend(self.needs_token(grant.node, node_key));
                 delivery.granted.push(grant);
             }
         }
-        delivery.completed.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
+        delivery.completed.iter().for_each(|done| _ = self.live.remove(done.exit.container.into()));
         self.unacknowledged.clone_from(&delivery.completed);
         delivery.warned = self.warned.iter().filter_map(|&id| Some((id, self.spec(id)?.size))).collect();
         delivery.rejected = mem::take(&mut self.rejections);
@@ -126,13 +126,17 @@ impl Outbox {
 
     /// The container as the AM knows it.
     pub(crate) fn spec(&self, id: ContainerId) -> Option<&Spec> {
-        self.live.get(&key(id)).map(|live| &*live.spec)
+        self.live.get(id.into()).map(|live| &*live.spec)
+    }
+
+    pub(crate) fn node_of(&self, id: ContainerId) -> Option<NodeKey> {
+        self.live.get(id.into()).map(|live| live.node)
     }
 
     /// The containers as they are now, whatever the AM has heard, in order and with the times of their grants.
     pub(crate) fn containers(&self, app: AppId) -> Vec<(Grant, Time)> {
-        let known = self.live.iter().map(|(&(attempt, number), live)| {
-            let id = app.attempt(attempt).container(number);
+        let known = self.live.iter().map(|(serial, live)| {
+            let id = serial.of(app);
             (id, (Grant { id, node: live.node, spec: live.spec.clone() }, live.granted_at))
         });
         let mut all: std::collections::BTreeMap<_, _> = known.collect();
@@ -146,14 +150,14 @@ impl Outbox {
     /// The attempt before has ended. Returns the completions that the new one will not be told.
     pub(crate) fn begin_attempt(&mut self, keeps_containers: bool) -> Vec<Completion> {
         for (grant, _) in mem::take(&mut self.grants) {
-            if let Some(live) = self.live.get_mut(&key(grant.id)) {
+            if let Some(live) = self.live.get_mut(grant.id.into()) {
                 live.spec = grant.spec;
             }
         }
         let mut completions = self.acknowledge();
         completions.append(&mut self.completions);
-        completions.iter().for_each(|done| _ = self.live.remove(&key(done.exit.container)));
-        self.live.retain(|_, live| !live.spec.master);
+        completions.iter().for_each(|done| _ = self.live.remove(done.exit.container.into()));
+        self.live.retain(|live| !live.spec.master);
         self.delivered = 0;
         self.rejections.clear();
         if keeps_containers { mem::replace(&mut self.completions, completions) } else { completions }
@@ -168,8 +172,4 @@ impl Outbox {
     fn needs_token(&mut self, node: NodeKey, node_key: i32) -> Option<NodeKey> {
         (self.nodes.insert(node, Some(node_key)) != Some(Some(node_key))).then_some(node)
     }
-}
-
-fn key(id: ContainerId) -> (i32, i64) {
-    (id.attempt.number, id.number)
 }

@@ -5,10 +5,11 @@ use std::mem;
 
 use bytes::Bytes;
 use heddle_core::{Exit, NodeNews};
-use heddle_model::{AppId, ContainerId, ExitStatus, NodeId, NodeState, Resource, Time};
+use heddle_model::{AppId, ContainerId, NodeId, NodeState, Resource, Time};
 use heddle_wire::proto;
 use rustc_hash::FxHashMap;
 
+use super::listing::Listing;
 use super::{Drain, Traits};
 
 pub(crate) struct NodeEdge {
@@ -24,9 +25,7 @@ pub(crate) struct NodeEdge {
     pub(crate) response_id: i32,
     pub(crate) last_reply: Option<Bytes>,
     pub(crate) orders: Orders,
-    /// The containers in its last list.
-    listed: FxHashMap<ContainerId, Listed>,
-    lists_seen: u32,
+    listed: Listing,
     is_quiet: bool,
     /// What the core has yet to take. It is bounded by the node's containers, since each starts and ends once.
     news: NodeNews,
@@ -55,17 +54,6 @@ pub(crate) struct Orders {
     pub(crate) size: Option<Resource>,
 }
 
-/// One entry of a node's list of containers.
-pub(crate) enum Seen {
-    Running(ContainerId),
-    Exited(Exit),
-}
-
-struct Listed {
-    in_list: u32,
-    has_exited: bool,
-}
-
 impl NodeEdge {
     pub(crate) fn new(drain: Option<Drain>) -> NodeEdge {
         NodeEdge {
@@ -78,51 +66,26 @@ impl NodeEdge {
             response_id: 0,
             last_reply: None,
             orders: Orders::default(),
-            listed: FxHashMap::default(),
-            lists_seen: 0,
+            listed: Listing::default(),
             is_quiet: false,
             news: NodeNews::default(),
             is_queued: false,
         }
     }
 
-    /// Compares a whole list with the last one. Only the differences become news.
-    pub(crate) fn observe(&mut self, node: &NodeId, list: impl Iterator<Item = Seen>) {
-        self.lists_seen = self.lists_seen.wrapping_add(1);
-        let (in_list, mut present) = (self.lists_seen, 0);
-        for seen in list {
-            let (id, exit) = match seen {
-                Seen::Running(id) => (id, None),
-                Seen::Exited(exit) => (exit.container, Some(exit)),
-            };
-            let listed = self.listed.entry(id).or_insert_with(|| {
-                self.news.launched.extend(exit.is_none().then_some(id));
-                Listed { in_list: in_list.wrapping_sub(1), has_exited: false }
-            });
-            present += usize::from(mem::replace(&mut listed.in_list, in_list) != in_list);
-            if let Some(exit) = exit.filter(|_| !listed.has_exited) {
-                listed.has_exited = true;
-                self.news.exited.push(exit);
-            }
-        }
-        if present < self.listed.len() {
-            let gone = self.listed.extract_if(|_, listed| listed.in_list != in_list);
-            self.news.exited.extend(gone.filter(|(_, listed)| !listed.has_exited).map(|(container, _)| Exit {
-                container,
-                status: ExitStatus::ABORTED,
-                diagnostics: format!("Container {container} was running but not reported from {node}"),
-            }));
-        }
+    /// Takes the whole list of its containers.
+    pub(crate) fn observe(&mut self, node: &NodeId, running: Vec<ContainerId>, exits: Vec<Exit>) {
+        self.listed.replace(node, running, exits, &mut self.news);
     }
 
     /// The node has registered again, and may have missed the last reply. The core judges all it runs afresh.
     pub(crate) fn restart_conversation(&mut self) {
         (self.response_id, self.last_reply) = (0, None);
-        self.news.launched = self.listed.iter().filter(|(_, listed)| !listed.has_exited).map(|(&id, _)| id).collect();
+        self.news.launched = self.listed.running().to_vec();
     }
 
     pub(crate) fn confirm_growth(&mut self, container: ContainerId, size: Resource) {
-        if self.listed.contains_key(&container) {
+        if self.listed.running().binary_search(&container).is_ok() {
             self.news.grown.retain(|(other, _)| *other != container);
             self.news.grown.push((container, size));
         }
@@ -145,7 +108,7 @@ impl NodeEdge {
 
     /// Whether it runs nothing, and has been told of every app that has ended.
     pub(super) fn is_idle(&self) -> bool {
-        self.orders.clean_up.is_empty() && self.listed.values().all(|listed| listed.has_exited)
+        self.orders.clean_up.is_empty() && self.listed.running().is_empty()
     }
 
     pub(super) fn set_state(&mut self, state: NodeState) {

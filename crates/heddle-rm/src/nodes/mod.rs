@@ -3,6 +3,7 @@
 mod assigned;
 mod drain;
 mod edge;
+mod listing;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::Arc;
@@ -10,13 +11,14 @@ use std::sync::Arc;
 use heddle_core::{Completion, Event};
 use heddle_model::{NodeId, NodeState};
 use heddle_sched::{Name, NodeFacts, NodeKey};
+use heddle_wire::token::EncodedNode;
 use parking_lot::Mutex;
 use slotmap::{SecondaryMap, SlotMap};
 use tracing::info;
 
 pub(crate) use self::assigned::{Assigned, Attributes, Traits};
 pub(crate) use self::drain::{Drain, Leaving};
-pub(crate) use self::edge::{NodeEdge, Orders, Seen};
+pub(crate) use self::edge::{NodeEdge, Orders};
 use crate::cluster::Cluster;
 use crate::inbox::{Inbox, Receipt};
 use crate::liveness::Heard;
@@ -43,6 +45,7 @@ pub(crate) struct NodeLink {
     pub(crate) key: NodeKey,
     pub(crate) id: NodeId,
     pub(crate) identity: Identity,
+    pub(crate) encoded: EncodedNode,
     pub(crate) heard: Heard,
     pub(crate) state: Mutex<NodeEdge>,
 }
@@ -118,8 +121,11 @@ impl NodeTable {
             self.inactive.retain(|&key| key != old);
             self.remove(old);
         }
-        let (heard, state) = (Heard::default(), Mutex::new(node));
-        let key = self.links.insert_with_key(|key| Arc::new(NodeLink { key, id: id.clone(), identity, heard, state }));
+        let (encoded, heard, state) =
+            (EncodedNode::new(&id, &identity.http_address), Heard::default(), Mutex::new(node));
+        let key = self
+            .links
+            .insert_with_key(|key| Arc::new(NodeLink { key, id: id.clone(), identity, encoded, heard, state }));
         self.by_host.entry(id.host.clone()).or_default().insert(key);
         self.by_id.insert(id, key);
         self.links[key].clone()

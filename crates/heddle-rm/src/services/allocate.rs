@@ -6,19 +6,27 @@ use bytes::Bytes;
 use heddle_core::{AppRecord, Completion, Event, MasterNews};
 use heddle_model::{ContainerId, Resource, ResourceTypes, SchedulerKind, SchedulerPolicy};
 use heddle_sched::Spec;
+use heddle_wire::fields::Put;
 use heddle_wire::proto;
-use heddle_wire::rpc::{RpcError, encode};
+use heddle_wire::rpc::RpcError;
 use heddle_wire::token::MasterToken;
+use prost::Message;
 
 use super::asks::Asker;
 use super::cluster_reports::node_report;
 use super::master::{Master, MasterService};
 use super::{Signer, Turn, asks, next_response_id};
-use crate::apps::{Conversation, Delivery};
+use crate::apps::{Conversation, Delivery, Reply};
 use crate::nodes::NodeTable;
 
 /// How long a call with asks waits for the next pass, so that its grants ride back on the same reply.
 const PASS_PATIENCE: Duration = Duration::from_millis(10);
+/// Fields of `AllocateReply`.
+const GRANTED: u32 = 3;
+const COMPLETED: u32 = 4;
+const NODE_TOKENS: u32 = 9;
+/// About what a grant or a node's token takes.
+const ENTRY_BYTES: usize = 256;
 
 impl MasterService {
     pub(super) async fn allocate(
@@ -27,12 +35,16 @@ impl MasterService {
         conversation: &mut Conversation,
         request: proto::AllocateRequest,
     ) -> Result<Bytes, RpcError> {
-        let (cluster, attempt) = (&*self.0, master.attempt);
+        let (cluster, attempt) = (&*self.cluster, master.attempt);
         let record = master.current()?;
         master.check_registered(conversation)?;
         match (Turn::of(request.response_id(), conversation.response_id), &conversation.last_reply) {
             (Turn::Next, _) => {}
-            (Turn::Repeat, Some(reply)) => return Ok(reply.clone()),
+            (Turn::Repeat, Some(reply)) => {
+                let mut signer = Signer::new(cluster, &record);
+                signer.signed_at = reply.signed_at;
+                return Ok(self.sign(master, &signer, reply));
+            }
             _ => {
                 let (expected, got) = (conversation.response_id, request.response_id());
                 return Err(RpcError::invalid_master_request(format!(
@@ -45,7 +57,7 @@ impl MasterService {
             if let Some(earlier) = &mut conversation.unhandled {
                 earlier.handled().await;
             }
-            let receipt = conversation.unhandled.insert(cluster.inbox.send(Event::MasterNews { attempt, news }));
+            let receipt = conversation.unhandled.insert(self.driver.send(Event::MasterNews { attempt, news }));
             _ = tokio::time::timeout(PASS_PATIENCE, receipt.handled()).await;
         }
 
@@ -59,11 +71,23 @@ impl MasterService {
             cluster.inbox.leave(Event::MasterNews { attempt, news: MasterNews { collected, ..MasterNews::default() } });
         }
         conversation.response_id = next_response_id(conversation.response_id);
-        let reply = encode(&proto::AllocateReply {
-            update_errors,
-            ..self.reply(master, conversation, &record, &signer, delivery)
-        });
-        Ok(conversation.last_reply.insert(reply).clone())
+        let rest =
+            proto::AllocateReply { update_errors, ..self.reply(master, conversation, &record, &signer, &delivery) };
+        let mut rest = rest.encode_to_vec();
+        delivery.completed.iter().for_each(|completion| put_completion(&mut rest, completion));
+        let reply =
+            Reply { signed_at: signer.signed_at, granted: delivery.granted, new_nodes: delivery.new_nodes, rest };
+        Ok(self.sign(master, &signer, conversation.last_reply.insert(reply)))
+    }
+
+    fn sign(&self, master: &Master, signer: &Signer, reply: &Reply) -> Bytes {
+        let nodes = self.cluster.nodes.read();
+        let mut out =
+            Vec::with_capacity(reply.rest.len() + ENTRY_BYTES * (reply.granted.len() + reply.new_nodes.len()));
+        out.extend_from_slice(&reply.rest);
+        signer.put_containers(&mut out, GRANTED, &reply.granted, &nodes);
+        signer.put_node_tokens(&mut out, NODE_TOKENS, master.attempt, &reply.new_nodes, &nodes);
+        out.into()
     }
 
     /// Validates the whole request before it acts on any of it.
@@ -74,9 +98,9 @@ impl MasterService {
         record: &AppRecord,
         mut request: proto::AllocateRequest,
     ) -> Result<(MasterNews, Vec<proto::UpdateError>), RpcError> {
-        let nodes = self.0.nodes.read();
-        let books = self.0.books.read();
-        let asker = Asker::of(&self.0.settings, &books, record);
+        let nodes = self.cluster.nodes.read();
+        let books = self.cluster.books.read();
+        let asker = Asker::of(&self.cluster.settings, &books, record);
         let mut news = asks::read_news(&asker, &conversation.constraints, master.attempt, record, &mut request)?;
 
         let mut state = master.app.state.lock();
@@ -87,7 +111,7 @@ impl MasterService {
         news.collected = state.outbox.delivered();
         state.progress = if request.progress().is_nan() { 0.0 } else { request.progress().clamp(0.0, 1.0) };
         if let Some(url) = request.tracking_url {
-            state.tracking_url = Some(self.0.shorten(url));
+            state.tracking_url = Some(self.cluster.shorten(url));
         }
         let acknowledged = state.outbox.acknowledge();
         drop(state);
@@ -95,21 +119,19 @@ impl MasterService {
         Ok((news, errors))
     }
 
+    /// All but its grants, completions and nodes' tokens.
     fn reply(
         &self,
         master: &Master,
         conversation: &mut Conversation,
         record: &AppRecord,
         signer: &Signer,
-        delivery: Delivery,
+        delivery: &Delivery,
     ) -> proto::AllocateReply {
-        let (nodes, types) = (self.0.nodes.read(), self.0.resource_types());
+        let (nodes, types) = (self.cluster.nodes.read(), self.cluster.resource_types());
         let mut reply = proto::AllocateReply {
             response_id: Some(conversation.response_id),
-            granted: signer.containers(&delivery.granted, &nodes),
-            node_tokens: signer.node_tokens(master.attempt, &delivery.new_nodes, &nodes),
-            updated: updated(signer, &nodes, &delivery),
-            completed: delivery.completed.into_iter().map(status).collect(),
+            updated: updated(signer, &nodes, delivery),
             app_priority: Some(record.priority.into()),
             rejected: delivery.rejected.iter().map(|(spec, count)| rejected(spec, *count, types)).collect(),
             ..Default::default()
@@ -119,7 +141,7 @@ impl MasterService {
             reply.master_token = Some(newest.sign(&MasterToken { attempt: master.attempt }));
         }
         // Read after the grants were taken, so that the headroom has them deducted.
-        let books = self.0.books.read();
+        let books = self.cluster.books.read();
         reply.headroom =
             Some(proto::Resource::new(record.key.map(|key| books.headroom(key)).unwrap_or_default(), types));
         reply.preemption = (!delivery.warned.is_empty()).then(|| preemption(books.policy(), &delivery.warned));
@@ -153,14 +175,11 @@ fn updated(signer: &Signer, nodes: &NodeTable, delivery: &Delivery) -> Vec<proto
     updated.collect()
 }
 
-fn status(Completion { exit, .. }: Completion) -> proto::ContainerStatus {
-    proto::ContainerStatus {
-        id: Some(exit.container.into()),
-        state: Some(proto::ContainerState::Complete.into()),
-        diagnostics: Some(exit.diagnostics),
-        exit_status: Some(exit.status.0),
-        ..Default::default()
-    }
+fn put_completion(out: &mut Vec<u8>, Completion { exit, .. }: &Completion) {
+    out.nested_with(COMPLETED, |status| {
+        status.container_id(1, exit.container).number(2, proto::ContainerState::Complete as i64);
+        status.nested(3, exit.diagnostics.as_bytes()).number(4, exit.status.0.into());
+    });
 }
 
 /// Hadoop's capacity scheduler lets an AM give up as much elsewhere, counted in minimum allocations. Its fair one does not.

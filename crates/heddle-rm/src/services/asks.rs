@@ -159,6 +159,7 @@ pub(super) fn read_updates(
     updates: &[proto::Update],
 ) -> (Vec<(ContainerId, Resource)>, Vec<proto::UpdateError>) {
     let (mut resized, mut errors, mut named) = (Vec::new(), Vec::new(), HashSet::new());
+    let fits_its_node = |id, size: &Resource| outbox.node_of(id).is_some_and(|node| asker.books.could_run(node, size));
     for update in updates {
         let id = update.container.to_model().ok().filter(|id| id.app() == app);
         let known = id.and_then(|id| Some((id, outbox.spec(id)?)));
@@ -170,7 +171,10 @@ pub(super) fn read_updates(
             _ if changes_type && update.execution() == proto::Execution::Guaranteed => continue,
             _ if changes_type => "OPPORTUNISTIC_CONTAINERS_DISABLED",
             (Some((id, _)), _) if !named.insert(id) => "UPDATE_OUTSTANDING_ERROR",
-            (Some((id, spec)), Ok(size)) if goes_its_way(update.kind(), &spec.size, &size) => {
+            (Some((id, spec)), Ok(size))
+                if goes_its_way(update.kind(), &spec.size, &size)
+                    && (size.fits_in(&spec.size) || fits_its_node(id, &size)) =>
+            {
                 resized.push((id, size));
                 continue;
             }

@@ -167,8 +167,11 @@ impl ConstraintReader {
             _ => return Err(invalid("a scope is neither node nor rack")),
         };
         // Hadoop's clients give a test of an attribute the cardinality -1..-1, so only tags need a true one.
-        let tags = |namespace, tags| match (simple.least().try_into(), simple.most.map_or(Ok(u32::MAX), u32::try_from)) {
-            (Ok(least), Ok(most)) if least <= most => Ok(Some(Constraint::Tags { scope, namespace, tags, least, most })),
+        let tags = |namespace, tags| match (simple.least().try_into(), simple.most.map_or(Ok(u32::MAX), u32::try_from))
+        {
+            (Ok(least), Ok(most)) if least <= most => {
+                Ok(Some(Constraint::Tags { scope, namespace, tags, least, most }))
+            }
             _ => Err(invalid(format!("{}..{} is not a cardinality", simple.least(), simple.most()))),
         };
         match target.kind() {

@@ -8,14 +8,23 @@ use heddle_model::{AttemptId, AttemptState, Calculator};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::token::{Claims, MasterToken, Password};
 use heddle_wire::{proto, protocol};
+use prost::Message;
 
 use super::asks::Asker;
 use super::cluster_reports::resource_types;
 use super::{Signer, constraints, unsupported};
 use crate::apps::{AppLink, Conversation};
 use crate::cluster::Cluster;
+use crate::driver::Driver;
 
-pub(crate) struct MasterService(pub(crate) Arc<Cluster>);
+/// Fields of `RegisterMasterReply`.
+const INHERITED: u32 = 4;
+const NODE_TOKENS: u32 = 6;
+
+pub(crate) struct MasterService {
+    pub(crate) cluster: Arc<Cluster>,
+    pub(crate) driver: Arc<Driver>,
+}
 
 pub(crate) struct Master {
     pub(super) attempt: AttemptId,
@@ -32,7 +41,7 @@ impl Service for MasterService {
 
     async fn call(&self, master: &mut Master, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         if master.current().is_ok() {
-            master.app.heard.renew(&self.0.ticks);
+            master.app.heard.renew(&self.cluster.ticks);
         }
         let mut conversation = master.app.conversation.lock().await;
         match method {
@@ -69,8 +78,8 @@ impl Master {
 impl MasterService {
     pub(crate) fn identify(&self, identifier: &[u8]) -> Result<(Master, Password), RpcError> {
         let (MasterToken { attempt }, key) = MasterToken::from_identifier(identifier)?;
-        let password = self.0.keys.read().master.key(key)?.password(identifier);
-        let master = self.0.apps.read().get(attempt.app).map(|app| Master { attempt, app: app.clone(), key });
+        let password = self.cluster.keys.read().master.key(key)?.password(identifier);
+        let master = self.cluster.apps.read().get(attempt.app).map(|app| Master { attempt, app: app.clone(), key });
         let master = master.filter(|master| master.current().is_ok());
         Ok((master.ok_or_else(|| RpcError::invalid_token(format!("{attempt} is not a live attempt")))?, password))
     }
@@ -81,7 +90,7 @@ impl MasterService {
         conversation: &mut Conversation,
         request: proto::RegisterMasterRequest,
     ) -> Result<Bytes, RpcError> {
-        let (cluster, attempt) = (&*self.0, master.attempt);
+        let (cluster, attempt) = (&*self.cluster, master.attempt);
         let record = master.current()?;
         let submission = &record.submission;
         // An unmanaged AM has only one attempt, so keeping containers means that its next process may take it over.
@@ -123,15 +132,19 @@ impl MasterService {
         let counted =
             [proto::CountedResource::Memory].into_iter().chain(counts_cores.then_some(proto::CountedResource::Cpu));
         let maximum = books.maximum_allocation(Asker::of(&cluster.settings, &books, &record).queue);
-        Ok(encode(&proto::RegisterMasterReply {
+        let reply = proto::RegisterMasterReply {
             maximum_size: Some(proto::Resource::new(maximum, cluster.resource_types())),
             acls,
-            inherited: signer.containers(&inherited.granted, &nodes),
             queue: Some(record.queue.to_string()),
-            node_tokens: signer.node_tokens(attempt, &inherited.new_nodes, &nodes),
             counted: counted.map(Into::into).collect(),
             resource_types: resource_types(cluster),
-        }))
+            ..Default::default()
+        };
+        drop(books);
+        let mut reply = reply.encode_to_vec();
+        signer.put_containers(&mut reply, INHERITED, &inherited.granted, &nodes);
+        signer.put_node_tokens(&mut reply, NODE_TOKENS, attempt, &inherited.new_nodes, &nodes);
+        Ok(reply.into())
     }
 
     async fn finish(
@@ -150,10 +163,10 @@ impl MasterService {
             let event = Event::MasterUnregistered {
                 attempt: master.attempt,
                 status: request.final_status().into(),
-                diagnostics: self.0.shorten(request.diagnostics.unwrap_or_default()),
-                tracking_url: self.0.shorten(request.tracking_url.unwrap_or_default()),
+                diagnostics: self.cluster.shorten(request.diagnostics.unwrap_or_default()),
+                tracking_url: self.cluster.shorten(request.tracking_url.unwrap_or_default()),
             };
-            self.0.inbox.send(event).handled().await;
+            self.cluster.inbox.send(event).handled().await;
         }
         Ok(encode(&proto::FinishMasterReply { done: Some(true) }))
     }

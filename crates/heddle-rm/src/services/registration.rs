@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_model::{NodeId, NodeState, Resource};
+use heddle_model::{ExitStatus, NodeId, NodeState, Resource};
 use heddle_sched::Name;
 use heddle_wire::rpc::{RpcError, encode};
 use heddle_wire::{BadMessage, ToModel, proto};
@@ -116,6 +116,16 @@ impl TrackerService {
         let apps = request.running_apps.iter().filter_map(|app| app.to_model().ok());
         let ended_apps: Vec<_> = apps.filter(|&app| is_over(app)).collect();
 
+        let (mut running, mut exits) = (Vec::new(), Vec::new());
+        for held in request.containers {
+            match (held.id.to_model(), held.state(), ExitStatus(held.exit_status())) {
+                (Ok(id), proto::ContainerState::Complete, status) => {
+                    exits.push(self.exit(id, status, held.diagnostics.unwrap_or_default()));
+                }
+                (id, ..) => running.extend(id),
+            }
+        }
+
         let mut nodes = cluster.nodes.write();
         let known = nodes.find(&id).filter(|link| link.state.lock().state.is_active()).cloned();
         // A node that comes back with no apps has lost whatever it had been granted.
@@ -129,11 +139,7 @@ impl TrackerService {
         link.heard.start(&cluster.ticks);
         link.report(&cluster.inbox, |node| {
             node.offered = offered;
-            let held = request.containers.into_iter();
-            node.observe(
-                &link.id,
-                held.filter_map(|held| self.seen(held.id, held.state(), held.exit_status(), held.diagnostics)),
-            );
+            node.observe(&link.id, running, exits);
             node.restart_conversation();
             node.set_quiet(false);
             node.orders.clean_up.extend(ended_apps);

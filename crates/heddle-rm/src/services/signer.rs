@@ -1,12 +1,13 @@
 //! Makes the tokens that go out with an app's containers.
 
-use std::time::SystemTime;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
 
 use heddle_core::AppRecord;
 use heddle_model::{AttemptId, ResourceTypes, Time};
-use heddle_sched::{Grant, Name, NodeKey};
+use heddle_sched::{Grant, Name, NodeKey, Spec};
 use heddle_wire::proto;
-use heddle_wire::token::{ContainerExtras, ContainerToken, NodeToken};
+use heddle_wire::token::{ContainerExtras, ContainerToken, ContainerWriter, NodeToken, NodeTokenWriter};
 
 use crate::cluster::Cluster;
 use crate::keys::Keys;
@@ -14,80 +15,99 @@ use crate::nodes::{NodeLink, NodeTable};
 
 pub(crate) struct Signer<'a> {
     pub(crate) keys: Keys,
+    pub(super) signed_at: Time,
     types: &'a ResourceTypes,
     user: Name,
     rm_id: i64,
-    created: Time,
-    expires: Time,
+    lifetime: Duration,
 }
 
 impl<'a> Signer<'a> {
     pub(crate) fn new(cluster: &'a Cluster, record: &AppRecord) -> Signer<'a> {
-        // Nodes compare the expiry with their own clocks, so this follows the machine's when that is set.
-        let created = Time::from(SystemTime::now());
         Signer {
             keys: cluster.keys.read().clone(),
             types: cluster.resource_types(),
             user: record.submission.user.clone(),
             rm_id: cluster.started.0,
-            created,
-            expires: created + cluster.settings.allocation_expiry,
+            // Nodes compare the expiry with their own clocks, so this follows the machine's when that is set.
+            signed_at: SystemTime::now().into(),
+            lifetime: cluster.settings.allocation_expiry,
         }
     }
 
     pub(crate) fn container(&self, grant: &Grant, node: &NodeLink) -> proto::Container {
-        let spec = &*grant.spec;
-        let size = proto::Resource::new(spec.size, self.types);
-        let tags: Vec<String> = spec.tags.iter().map(|tag| tag.to_string()).collect();
-        let label = (!spec.label.is_empty()).then(|| spec.label.to_string());
-        let claims = ContainerToken {
-            container: grant.id,
-            node: node.id.clone(),
-            user: self.user.clone(),
-            size: spec.size,
-            expires: self.expires,
-            rm_id: self.rm_id,
-            priority: spec.priority,
-            created: self.created,
-            is_master: spec.master,
-            version: spec.version,
-            request_id: spec.request,
-            extras: ContainerExtras { custom: size.custom.clone(), label, tags: tags.clone() },
-        };
         proto::Container {
             id: Some(grant.id.into()),
             node: Some((&node.id).into()),
             node_http_address: Some(node.identity.http_address.clone()),
-            size: Some(size),
-            priority: Some(spec.priority.into()),
-            token: Some(self.keys.container.current().sign(&claims)),
-            execution: None,
-            request_id: Some(spec.request),
-            version: Some(spec.version).filter(|&version| version > 0),
-            tags,
+            token: Some(self.keys.container.current().sign(&self.claims(grant, node))),
+            ..self.without_place(&grant.spec)
         }
     }
 
-    /// A grant on a node that is no longer known is left out. Its completion follows.
-    pub(crate) fn containers(&self, grants: &[Grant], nodes: &NodeTable) -> Vec<proto::Container> {
-        grants.iter().filter_map(|grant| Some(self.container(grant, nodes.get(grant.node)?))).collect()
+    /// Appends a `Container` for each. A grant on a node that is no longer known is left out. Its completion follows.
+    pub(crate) fn put_containers(&self, out: &mut Vec<u8>, field: u32, grants: &[Grant], nodes: &NodeTable) {
+        for alike in grants.chunk_by(|one, next| Arc::ptr_eq(&one.spec, &next.spec)) {
+            let mut writer = None;
+            for (grant, node) in alike.iter().filter_map(|grant| Some((grant, nodes.get(grant.node)?))) {
+                let key = self.keys.container.current();
+                let new = || ContainerWriter::new(key, &self.claims(grant, node), &self.without_place(&grant.spec));
+                writer.get_or_insert_with(new).put(out, field, grant.id, &node.encoded);
+            }
+        }
     }
 
     pub(crate) fn node_token(&self, attempt: AttemptId, node: &NodeLink) -> proto::Token {
         self.keys.node.current().sign(&NodeToken { attempt, node: node.id.clone(), user: self.user.clone() })
     }
 
-    pub(crate) fn node_tokens(
+    /// Appends a `NodeTokenEntry` for each.
+    pub(crate) fn put_node_tokens(
         &self,
+        out: &mut Vec<u8>,
+        field: u32,
         attempt: AttemptId,
         keys: &[NodeKey],
         nodes: &NodeTable,
-    ) -> Vec<proto::NodeTokenEntry> {
-        let links = keys.iter().filter_map(|&key| nodes.get(key));
-        let entry = |node: &NodeLink| proto::NodeTokenEntry {
-            node: Some((&node.id).into()),
-            token: Some(self.node_token(attempt, node)),
-        };
-        links.map(|node| entry(node)).collect()
+    ) {
+        let writer = NodeTokenWriter { key: self.keys.node.current(), attempt, user: &self.user };
+        keys.iter().filter_map(|&key| nodes.get(key)).for_each(|node| writer.put(out, field, &node.encoded));
     }
+
+    fn claims(&self, grant: &Grant, node: &NodeLink) -> ContainerToken {
+        let spec = &*grant.spec;
+        ContainerToken {
+            container: grant.id,
+            node: node.id.clone(),
+            user: self.user.clone(),
+            size: spec.size,
+            expires: self.signed_at + self.lifetime,
+            rm_id: self.rm_id,
+            priority: spec.priority,
+            created: self.signed_at,
+            is_master: spec.master,
+            version: spec.version,
+            request_id: spec.request,
+            extras: ContainerExtras {
+                custom: proto::Resource::new(spec.size, self.types).custom,
+                label: (!spec.label.is_empty()).then(|| spec.label.to_string()),
+                tags: tags(spec),
+            },
+        }
+    }
+
+    fn without_place(&self, spec: &Spec) -> proto::Container {
+        proto::Container {
+            size: Some(proto::Resource::new(spec.size, self.types)),
+            priority: Some(spec.priority.into()),
+            request_id: Some(spec.request),
+            version: Some(spec.version).filter(|&version| version > 0),
+            tags: tags(spec),
+            ..Default::default()
+        }
+    }
+}
+
+fn tags(spec: &Spec) -> Vec<String> {
+    spec.tags.iter().map(|tag| tag.to_string()).collect()
 }

@@ -4,18 +4,31 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use heddle_core::Exit;
-use heddle_model::{ExitStatus, NodeState, Time};
-use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
+use heddle_model::{ContainerId, ExitStatus, NodeState, Time};
+use heddle_wire::fields::Put;
+use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode, unreadable};
 use heddle_wire::token::KeyRing;
-use heddle_wire::{ToModel, proto, protocol};
+use heddle_wire::{Heartbeat, ToModel, proto, protocol};
+use prost::Message;
 
 use super::registration::Offer;
 use super::{Turn, next_response_id, unsupported};
 use crate::cluster::Cluster;
 use crate::inbox::{Receipt, handled};
-use crate::nodes::{NodeEdge, NodeLink, Seen};
+use crate::nodes::{NodeEdge, NodeLink};
+
+/// A field of `HeartbeatReply`.
+const CONTAINERS_TO_FORGET: u32 = 9;
 
 pub(crate) struct TrackerService(pub(crate) Arc<Cluster>);
+
+/// What a node says in a heartbeat.
+struct Report {
+    status: proto::NodeStatus,
+    running: Vec<ContainerId>,
+    exits: Vec<Exit>,
+    offer: Offer,
+}
 
 /// What a heartbeat calls for once the node's lock is free.
 enum Sequel {
@@ -32,7 +45,7 @@ impl Service for TrackerService {
 
     async fn call(&self, (): &mut (), method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let (reply, receipt) = match method {
-            "nodeHeartbeat" => self.heartbeat(decode(request)?)?,
+            "nodeHeartbeat" => self.heartbeat(Heartbeat::read(&request).map_err(unreadable)?)?,
             "registerNodeManager" => self.register(decode(request)?).await?,
             "unRegisterNodeManager" => (Bytes::new(), self.unregister(&decode(request)?)?),
             _ => return Err(unsupported(method)),
@@ -44,7 +57,8 @@ impl Service for TrackerService {
 }
 
 impl TrackerService {
-    fn heartbeat(&self, request: proto::HeartbeatRequest) -> Result<(Bytes, Option<Receipt>), RpcError> {
+    fn heartbeat(&self, heartbeat: Heartbeat) -> Result<(Bytes, Option<Receipt>), RpcError> {
+        let Heartbeat { running, exited, rest: request } = heartbeat;
         let cluster = &*self.0;
         let status = request.status.unwrap_or_default();
         let id = status.node.to_model()?;
@@ -63,7 +77,9 @@ impl TrackerService {
             ..Default::default()
         };
         drop(keys);
-        let (reply, sequel) = link.report(&cluster.inbox, |node| self.converse(&link, node, status, offer, reply));
+        let exits = exited.into_iter().map(|(container, status, text)| self.exit(container, status, text)).collect();
+        let report = Report { status, running, exits, offer };
+        let (reply, sequel) = link.report(&cluster.inbox, |node| self.converse(&link, node, report, reply));
         let receipt = match sequel {
             Sequel::Nothing => None,
             Sequel::Update => cluster.nodes.write().update(&cluster.inbox, &link),
@@ -76,8 +92,7 @@ impl TrackerService {
         &self,
         link: &NodeLink,
         node: &mut NodeEdge,
-        mut status: proto::NodeStatus,
-        offer: Offer,
+        Report { mut status, running, exits, offer }: Report,
         reply: proto::HeartbeatReply,
     ) -> (Bytes, Sequel) {
         if !node.state.is_active() {
@@ -99,11 +114,7 @@ impl TrackerService {
         }
         self.note_health(node, &mut status);
         let has_changed = offer.apply(&mut node.offered) || node.due_state() != node.state;
-        let listed = status.containers.into_iter();
-        node.observe(
-            &link.id,
-            listed.filter_map(|one| self.seen(one.id, one.state(), one.exit_status(), one.diagnostics)),
-        );
+        node.observe(&link.id, running, exits);
         for grown in status.increased {
             let size = grown.size.map(|size| size.read(self.0.resource_types()));
             if let (Ok(container), Some(Ok(size))) = (grown.id.to_model(), size) {
@@ -112,18 +123,20 @@ impl TrackerService {
         }
         node.response_id = next_response_id(node.response_id);
         let orders = node.take_orders();
-        let reply = encode(&proto::HeartbeatReply {
+        let reply = proto::HeartbeatReply {
             response_id: Some(node.response_id),
             action: Some(proto::NodeAction::Normal.into()),
             interval_ms: Some(self.0.settings.heartbeat_interval.as_millis() as i64),
             containers_to_kill: orders.kill.into_iter().map(Into::into).collect(),
-            containers_to_forget: orders.forget.into_iter().map(Into::into).collect(),
             finished_apps: orders.clean_up.into_iter().map(Into::into).collect(),
             containers_to_update: orders.resize.into_values().collect(),
             signals: orders.signals,
             size: orders.size.map(|size| proto::Resource::new(size, self.0.resource_types())),
             ..reply
-        });
+        };
+        let mut encoded = reply.encode_to_vec();
+        orders.forget.into_iter().for_each(|container| _ = encoded.container_id(CONTAINERS_TO_FORGET, container));
+        let reply = Bytes::from(encoded);
         node.last_reply = Some(reply.clone());
         (reply, if has_changed { Sequel::Update } else { Sequel::Nothing })
     }
@@ -142,21 +155,8 @@ impl TrackerService {
         node.health.report = self.0.shorten(health.report.unwrap_or_default());
     }
 
-    pub(super) fn seen(
-        &self,
-        id: Option<proto::ContainerId>,
-        state: proto::ContainerState,
-        exit: i32,
-        text: Option<String>,
-    ) -> Option<Seen> {
-        let container = id.to_model().ok()?;
-        Some(match state {
-            proto::ContainerState::Complete => {
-                let diagnostics = self.0.shorten(text.unwrap_or_default());
-                Seen::Exited(Exit { container, status: ExitStatus(exit), diagnostics })
-            }
-            _ => Seen::Running(container),
-        })
+    pub(super) fn exit(&self, container: ContainerId, status: ExitStatus, diagnostics: String) -> Exit {
+        Exit { container, status, diagnostics: self.0.shorten(diagnostics) }
     }
 }
 

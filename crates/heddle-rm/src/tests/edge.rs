@@ -37,6 +37,21 @@ fn an_ask_is_granted_on_the_same_reply() {
 }
 
 #[test]
+fn an_idle_core_grants_without_its_thread_and_leaves_it_the_rest_of_a_long_pass() {
+    let mut world = World::play("node n1 9000G \n app a1 \n silence n1 \n pause a1");
+    world.rig.crank.is_held = true;
+    let ask = proto::Ask {
+        place: Some("*".to_owned()),
+        size: Some(heddle_model::Resource::new(1024, 1).into()),
+        count: Some(9000),
+        ..Default::default()
+    };
+    world.allocate(0, proto::AllocateRequest { asks: vec![ask], ..Default::default() }, 0).unwrap();
+    let granted = world.apps[0].master.last_reply.as_ref().unwrap().granted.len();
+    assert!((1..9000).contains(&granted) && world.rig.cluster.inbox.is_urgent(), "{granted}");
+}
+
+#[test]
 fn a_silent_node_is_lost_with_its_containers() {
     let mut world = with_short_expiry(
         "node n1 8G

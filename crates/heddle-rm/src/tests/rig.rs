@@ -36,10 +36,10 @@ pub(super) struct Rig {
 
 /// Turns the driver when its thread would wake: for mail, or at the time that it asked for.
 pub(super) struct Crank {
-    /// While this is set, the core takes no turn.
+    /// While this is set, the core's thread takes no turn.
     pub(super) is_held: bool,
     cluster: Arc<Cluster>,
-    driver: Driver<Box<dyn FnMut(Grant)>>,
+    driver: Arc<Driver>,
     due: Option<Instant>,
 }
 
@@ -50,8 +50,7 @@ impl Rig {
         let (sender, launches) = mpsc::channel();
         let crank = runtime.block_on(async {
             let cluster = Arc::new(Cluster::new(settings, folder.to_owned()));
-            let launch: Box<dyn FnMut(Grant)> = Box::new(move |grant| sender.send(grant).unwrap());
-            let driver = Driver::new(cluster.clone(), launch);
+            let driver = Arc::new(Driver::new(cluster.clone(), move |grant| sender.send(grant).unwrap()));
             tokio::spawn(liveness::watch(cluster.clone()));
             tokio::spawn(keys::roll(cluster.clone()));
             tokio::spawn(refresh::watch_allocation_file(cluster.clone()));
@@ -115,15 +114,19 @@ impl Rig {
         method: &str,
         request: &impl Message,
     ) -> Result<R, RpcError> {
-        let service = MasterService(self.cluster.clone());
+        let service = self.masters();
         decode(self.run(service.call(master, method, encode(request)))?)
     }
 
     /// What opening a connection with the token would do.
     pub(super) fn log_in(&self, token: &proto::Token) -> Result<Master, RpcError> {
-        let (master, password) = MasterService(self.cluster.clone()).identify(&token.identifier)?;
+        let (master, password) = self.masters().identify(&token.identifier)?;
         assert_eq!(token.password, password[..], "an AM's token has the wrong password");
         Ok(master)
+    }
+
+    fn masters(&self) -> MasterService {
+        MasterService { cluster: self.cluster.clone(), driver: self.crank.driver.clone() }
     }
 
     fn call_as<S: Service, R: Message + Default>(
@@ -143,9 +146,13 @@ impl Crank {
     /// Returns whether there was a turn.
     fn turn_while_due(&mut self) -> bool {
         let mut turns = 0;
-        while !self.is_held && (self.cluster.inbox.len() > 0 || self.due.is_some_and(|due| due <= Instant::now())) {
+        while !self.is_held
+            && (self.cluster.inbox.len() > 0
+                || self.cluster.inbox.is_urgent()
+                || self.due.is_some_and(|due| due <= Instant::now()))
+        {
             self.due = Instant::now().checked_add(self.driver.turn());
-            self.driver.core().audit();
+            self.driver.audit();
             turns += 1;
             assert!(turns < 1000, "the core never settles");
         }

@@ -1,7 +1,5 @@
 //! Finds the cause. What no waiting can cure comes first, then limits, then the lack of room.
 
-use std::time::Duration;
-
 use heddle_model::{Resource, SchedulerKind};
 
 use super::{Cause, NoPreemption, Wait, WaitingAsk};
@@ -131,9 +129,6 @@ impl Scheduler {
             match (alarm, stalled) {
                 (_, Some(queue)) => return Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() },
                 (Some(alarm), _) => return Cause::LocalityDelay { left: alarm.since(self.now) },
-                (None, None) if ask.any.spec.constraint.is_some() => {
-                    return Cause::LocalityDelay { left: Duration::ZERO };
-                }
                 (None, None) => {}
             }
         }
@@ -148,8 +143,9 @@ impl Scheduler {
     }
 
     /// The nodes that could run the ask once they have room, or what rules out the last of them.
+    #[expect(clippy::result_large_err, reason = "it follows a walk of the nodes")]
     fn usable_nodes(&self, ask: &Ask) -> Result<Vec<&Node>, Cause> {
-        fn narrow<'a>(nodes: &mut Vec<(NodeKey, &'a Node)>, keeps: impl Fn(NodeKey, &Node) -> bool) -> bool {
+        fn narrow(nodes: &mut Vec<(NodeKey, &Node)>, keeps: impl Fn(NodeKey, &Node) -> bool) -> bool {
             let any_left = nodes.iter().any(|&(key, node)| keeps(key, node));
             nodes.retain(|&(key, node)| !any_left || keeps(key, node));
             any_left

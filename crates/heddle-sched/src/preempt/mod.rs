@@ -11,11 +11,11 @@ mod round;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use heddle_model::{AppId, ContainerId, PreemptionPolicy, Time};
+use heddle_model::{AppId, ContainerId, PreemptionPolicy, Serial, Time};
 use rustc_hash::FxHashMap;
 
 use self::round::{Plan, Round};
-use crate::containers::{Ended, Serial, Spec};
+use crate::containers::{Ended, Spec};
 use crate::explain::NoPreemption;
 use crate::{AppKey, NodeKey, QueueKey, Scheduler};
 
@@ -114,7 +114,7 @@ impl Scheduler {
         let Some(ask) = self.asks.get(plan.ask) else { return false };
         let (node, is_claimed) = (&self.nodes[plan.node], self.preemption.claimed.contains(&plan.node));
         let mut room = node.free + node.dying_size();
-        plan.victims.iter().for_each(|(app, serial)| room += self.apps[*app].containers[serial].spec.size);
+        plan.victims.iter().for_each(|(app, serial)| room += self.apps[*app].containers[*serial].spec.size);
         node.holds.iter().filter(|_| is_claimed).for_each(|&holder| room -= *self.asks[holder].size());
         let spare_hold = ask.held.iter().copied().filter(|held| !self.preemption.claimed.contains(held));
         let spare_hold = spare_hold.max_by_key(|&held| held == plan.node);
@@ -150,7 +150,7 @@ impl Scheduler {
             || below_root.into_iter().all(|queue| {
                 let inside =
                     plan.victims.iter().filter(|(app, _)| books.lineage(books.apps[*app].queue).any(|q| q == queue));
-                let freed = inside.map(|(app, serial)| self.apps[*app].containers[serial].spec.size);
+                let freed = inside.map(|(app, serial)| self.apps[*app].containers[*serial].spec.size);
                 books
                     .rules
                     .fits(ask.size(), &freed.fold(books.own_room(queue, ask.partition), |room, size| room + size))

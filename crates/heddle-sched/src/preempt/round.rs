@@ -4,13 +4,12 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 use std::hash::Hash;
 
-use heddle_model::{PreemptionPolicy, Resource, SchedulerKind};
+use heddle_model::{PreemptionPolicy, Resource, SchedulerKind, Serial};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entitlement::Motive;
 use super::{Starved, ideal};
 use crate::asks::Ask;
-use crate::containers::Serial;
 use crate::explain::NoPreemption;
 use crate::labels::own_line;
 use crate::limits::Among;
@@ -264,7 +263,7 @@ impl<'a> Round<'a> {
             let rank = Reverse(Rank::of_app(books, key, app, Resource::ZERO));
             // Inside a queue, users who have stopped asking go first: they will not take the space back.
             let is_asking = matches!(motive, Motive::WithinQueue(_)) && books.users[books.apps[key].user].active;
-            for (&serial, container) in &app.containers {
+            for (serial, container) in app.containers.iter() {
                 let (spec, node) = (&container.spec, &scheduler.nodes[container.node]);
                 if node.partition == self.partition {
                     let is_unmarked = !scheduler.preemption.marks.contains_key(&(key, serial));

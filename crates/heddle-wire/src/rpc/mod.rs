@@ -48,7 +48,11 @@ pub type TokenLookup<S> = fn(&S, identifier: &[u8]) -> Result<(<S as Service>::C
 
 /// Reads the request that [`Service::call`] was given.
 pub fn decode<M: Message + Default>(request: Bytes) -> Result<M, RpcError> {
-    M::decode(request).map_err(|error| RpcError::yarn(format!("The request cannot be read: {error}")))
+    M::decode(request).map_err(unreadable)
+}
+
+pub fn unreadable(why: impl std::fmt::Display) -> RpcError {
+    RpcError::yarn(format!("The request cannot be read: {why}"))
 }
 
 /// Makes the reply that [`Service::call`] gives.

@@ -106,14 +106,13 @@ impl Claims for NodeToken {
     }
 }
 
-impl Claims for ContainerToken {
-    const KIND: &'static str = "ContainerToken";
-
-    fn to_identifier(&self, key_id: i32) -> Vec<u8> {
+impl ContainerToken {
+    /// The identifier, but for its first two fields.
+    pub(super) fn without_place(&self, key_id: i32) -> proto::ContainerTokenIdentifier {
         let role = if self.is_master { proto::ContainerRole::Master } else { proto::ContainerRole::Task };
-        let identifier = proto::ContainerTokenIdentifier {
-            container: Some(self.container.into()),
-            node: Some(self.node.to_string()),
+        proto::ContainerTokenIdentifier {
+            container: None,
+            node: None,
             user: Some(String::from(&*self.user)),
             size: Some(proto::Resource { custom: self.extras.custom.clone(), ..self.size.into() }),
             expires: Some(self.expires.0),
@@ -126,8 +125,16 @@ impl Claims for ContainerToken {
             version: Some(self.version),
             request_id: Some(self.request_id),
             tags: self.extras.tags.clone(),
-        };
-        identifier.encode_to_vec()
+        }
+    }
+}
+
+impl Claims for ContainerToken {
+    const KIND: &'static str = "ContainerToken";
+
+    fn to_identifier(&self, key_id: i32) -> Vec<u8> {
+        let (container, node) = (Some(self.container.into()), Some(self.node.to_string()));
+        proto::ContainerTokenIdentifier { container, node, ..self.without_place(key_id) }.encode_to_vec()
     }
 
     fn from_identifier(identifier: &[u8]) -> Result<(ContainerToken, i32), TokenError> {

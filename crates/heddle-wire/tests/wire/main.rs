@@ -3,6 +3,7 @@
 mod convert;
 mod credentials;
 mod descriptors;
+mod fields;
 mod hadoop;
 mod rpc;
 mod support;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use heddle_model::{Calculator, QueuePolicy, Resource, SchedulerKind, SchedulerPolicy};
 use heddle_sched::{Books, DEFAULT_PARTITION, QueueKey};
 
-use super::table::{indented, size, table};
+use super::table::{amount, indented, size, table};
 
 /// The name of the one child that stands for those that a parent makes on demand.
 pub(super) const ON_DEMAND: &str = "*";
@@ -58,7 +58,12 @@ impl Preview {
         let (policy, queue) = (self.books.policy(), self.books.queue(key));
         let (share, is_fair) = (queue.share(), policy.kind == SchedulerKind::Fair);
         let name = queue.path.rsplit('.').next().filter(|&name| name != ON_DEMAND).unwrap_or("(the first on demand)");
-        let fair_share = if is_fair { size(&share.steady_share, policy) } else { String::new() };
+        let fair_share = match share.steady_share {
+            _ if !is_fair => String::new(),
+            // Only the `drf` policy shares out more than memory.
+            own if own.vcores() == 0 => amount(own.memory(), 0, policy),
+            own => size(&own, policy),
+        };
         let mut row =
             vec![indented(name, depth), size(&share.guarantee, policy), fair_share, size(&share.maximum, policy)];
         if queue.is_leaf() {

@@ -76,7 +76,7 @@ fn a_fair_file_is_known_by_its_content_but_a_folder_must_select_it() {
     let sandbox = with_files(&[("pools.xml", FAIR)]);
     let report = check(&sandbox, "conf/pools.xml --cluster memory=64G,vcores=16", 0);
     assert_has(&report, "The fair scheduler", "");
-    assert_has(&report, "etl", "48 GiB, 12 cores");
+    assert_has(&report, "etl", "0 cores 48 GiB 64 GiB, 16 cores");
     assert_has(&check(&sandbox, "--conf conf", 0), "warning: conf/pools.xml: ", "is not read unless");
 }
 

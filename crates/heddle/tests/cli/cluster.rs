@@ -60,7 +60,7 @@ impl Cluster {
     /// Submits an app whose AM only sleeps.
     pub(crate) fn submit(&self, user: &str, master_mib: i64) -> AppId {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
-            let mut client = Client::new(&self.settings.client.to_string(), protocol::CLIENT, Login::User(user.into()));
+            let mut client = Client::new(self.settings.client.to_string(), protocol::CLIENT, Login::User(user.into()));
             let reply: proto::NewAppReply = client.call("getNewApplication", &proto::Empty {}).await.unwrap();
             let submission = Some(proto::Submission {
                 app: reply.app,

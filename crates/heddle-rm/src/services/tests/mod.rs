@@ -51,7 +51,7 @@ impl Rig {
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
         let settings = RmSettings::load(folder.path()).unwrap().settings;
         let cluster = Arc::new(Cluster::new(settings, folder.path().to_owned()));
-        let mut driver = Driver::new(cluster.clone(), drop);
+        let driver = Driver::new(cluster.clone(), drop);
         tokio::spawn(async move {
             loop {
                 driver.turn();
