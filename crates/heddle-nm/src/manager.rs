@@ -6,6 +6,7 @@ use std::sync::Arc;
 use heddle_conf::NodeSettings;
 use heddle_model::{NodeId, Resource};
 use heddle_wire::rpc::{self, Limits};
+use rustix::process::{self, getrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, JoinSet};
@@ -130,6 +131,12 @@ impl NodeManager {
     }
 }
 
+/// Callers must not use up the descriptors that running and cleaning up after containers need.
+fn most_callers() -> usize {
+    let open_files = getrlimit(process::Resource::Nofile).current.unwrap_or(u64::MAX);
+    Limits::default().connections.min((open_files / 4) as usize)
+}
+
 async fn live(
     node: Arc<Node>,
     mut tracker: Tracker,
@@ -142,7 +149,7 @@ async fn live(
         start_checks(&node, &mut checks).await;
         tracker.register().await?;
         // The RM may start an AM here before its reply has been read. Until now, such a call waited in the backlog.
-        let limits = Limits { frame: node.settings.max_frame_bytes, ..Limits::default() };
+        let limits = Limits { frame: node.settings.max_frame_bytes, connections: most_callers(), ..Limits::default() };
         let serve = rpc::serve(listener, Arc::new(ContainerService(node.clone())), limits, stop.clone());
         server = Some(tokio::spawn(serve.in_current_span()));
         report.send_modify(|progress| progress.registered = true);

@@ -151,7 +151,10 @@ impl App {
 
     /// How the app ended, if it has. That explains a refusal better than the refusal does.
     async fn fate(&mut self) -> Option<Error> {
-        self.report().await.err().filter(|error| matches!(error, Error::Ended { .. }))
+        match self.report().await.err()? {
+            Error::Refused(refusal) if refusal.class == class::APP_NOT_FOUND => self.live.take().map(Error::Forgotten),
+            error => matches!(error, Error::Ended { .. }).then_some(error),
+        }
     }
 }
 

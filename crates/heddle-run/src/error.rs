@@ -17,8 +17,6 @@ pub(crate) enum Error {
     TooLong { length: usize, limit: usize },
     #[error("cannot tell who you are, so set HADOOP_USER_NAME: {0}")]
     User(whoami::Error),
-    #[error("cannot watch for signals: {0}")]
-    Signals(io::Error),
     #[error("cannot reach the ResourceManager at {address}: {error}")]
     Unreachable { address: String, error: io::Error },
     #[error("the ResourceManager refused: {}", first_line(&.0.message))]
@@ -27,6 +25,8 @@ pub(crate) enum Error {
     Reply(#[from] BadMessage),
     #[error("{app} {how}: {}", first_line(diagnostics))]
     Ended { app: AppId, how: &'static str, diagnostics: String },
+    #[error("the ResourceManager no longer knows {0}; it has probably restarted")]
+    Forgotten(AppId),
     #[error("cannot kill {app}, which may run on until it expires: {reason}")]
     NotKilled { app: AppId, reason: String },
     #[error("{failed} of {total} tasks failed")]

@@ -20,7 +20,6 @@ use std::time::Duration;
 
 pub use args::Args;
 pub use explanation::{ExplainError, Explanation, Wait};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::timeout;
 
 use crate::app::App;
@@ -44,10 +43,10 @@ const PARTING: Duration = Duration::from_secs(2);
 
 /// Runs the tasks, copies their output to this process's, and says on standard error what went wrong.
 ///
-/// It takes over SIGINT and SIGTERM, and kills the app on either. The exit code is 0 if every task succeeded, that of
-/// the first task to fail if it has one, 128 + the signal after SIGINT, SIGTERM or a closed pipe, and otherwise 1.
-pub async fn run(args: Args, cluster: &Cluster) -> u8 {
-    let mut interruption = pin!(interruption());
+/// It kills the app when `signal` gives a signal's number. The exit code is 0 if every task succeeded, that of the
+/// first task to fail if it has one, 128 + the signal after one or after a closed pipe, and otherwise 1.
+pub async fn run(args: Args, cluster: &Cluster, signal: impl Future<Output = u8>) -> u8 {
+    let mut interruption = pin!(async { Error::Signal(signal.await) });
     let (output, writer) = Output::start(args.tasks);
     let outcome = supervise(&args, cluster, &output, interruption.as_mut()).await;
     let written = async {
@@ -57,7 +56,7 @@ pub async fn run(args: Args, cluster: &Cluster) -> u8 {
         drop(output);
         writer.await
     };
-    let last_error = if let Err(Error::Signal(_) | Error::Signals(_)) = outcome {
+    let last_error = if let Err(Error::Signal(_)) = outcome {
         let _ = timeout(PARTING, written).await;
         None
     } else {
@@ -95,19 +94,4 @@ async fn supervise(
         let _ = timeout(PARTING, job.abandon()).await;
     }
     outcome
-}
-
-async fn interruption() -> Error {
-    let wait = async |kind: SignalKind| match signal(kind) {
-        Ok(mut signals) => {
-            signals.recv().await;
-            Error::Signal(kind.as_raw_value() as u8)
-        }
-        Err(error) => Error::Signals(error),
-    };
-    tokio::select! {
-        biased;
-        error = wait(SignalKind::interrupt()) => error,
-        error = wait(SignalKind::terminate()) => error,
-    }
 }

@@ -173,13 +173,18 @@ impl Runner {
 
 /// For a process that exited, diagnostics would only repeat its standard error, which the user has just seen.
 fn reason(exit: ExitStatus, diagnostics: &str) -> String {
+    let script_errors = diagnostics.split_once("bytes of prelaunch.err :").map(|(_, tail)| tail.trim_start());
+    // The launch script's own log is not streamed. Hadoop's NM quotes it even when it is empty.
+    if let Some(errors) = script_errors.filter(|tail| !tail.is_empty() && !tail.starts_with("Last ")) {
+        return format!("its launch script said: {}", first_line(errors));
+    }
     match exit {
         ExitStatus::OVER_PHYSICAL_MEMORY | ExitStatus::OVER_VIRTUAL_MEMORY => {
             format!("it needs more --memory. {}", first_line(diagnostics))
         }
         ExitStatus(126) => "the command could not be executed".to_owned(),
         ExitStatus(127) => "the command was not found".to_owned(),
-        ExitStatus(code @ 129..=192) => format!("it was killed by signal {}", code - 128),
+        ExitStatus(code @ 129..=192) => format!("that usually means it was killed by signal {}", code - 128),
         ExitStatus(1..) => "the command reported an error".to_owned(),
         ExitStatus(_) => first_line(diagnostics).to_owned(),
     }
@@ -232,6 +237,13 @@ mod tests {
         let verdict = Runner::new(Launch::new(&parse(&["true"]).unwrap()).unwrap(), output).run(task, ended).await;
         let captured = captured.await.unwrap();
         (verdict, String::from_utf8(captured.writes.concat()).unwrap(), captured.notes)
+    }
+
+    #[test]
+    fn a_launch_that_fails_is_not_blamed_on_the_command() {
+        let reason = |tail| reason(ExitStatus(1), &format!("Exit code: 1\nLast 9 bytes of prelaunch.err :\n{tail}"));
+        assert_eq!(reason("bash: no such folder\n"), "its launch script said: bash: no such folder");
+        assert_eq!(reason("Last 9 bytes of stderr :\noops"), "the command reported an error");
     }
 
     #[tokio::test]

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use heddle_conf::{ClientSettings, Loaded};
 use heddle_run::{Args, Cluster};
-use rustix::process::Signal;
 
 use crate::daemons::log;
 use crate::local::LocalCluster;
@@ -13,24 +12,21 @@ use crate::say;
 use crate::signals::{Stops, exit_code};
 
 pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
+    let mut stops = Stops::watch()?;
     if let Some(conf) = conf {
-        return run_on(&conf, args).await;
+        return run_on(&conf, args, &mut stops).await;
     }
     say("starting a temporary local cluster, as neither --conf nor HADOOP_CONF_DIR names one");
-    let mut stops = Stops::watch()?;
     let cluster = LocalCluster::start(1).await?;
     let outcome = match stops.arrived() {
         Some(stop) => Ok(exit_code(stop.signal.as_raw())),
-        None => tokio::select! {
-            outcome = run_on(cluster.conf(), args) => outcome,
-            signal = unheeded(&mut stops) => Ok(exit_code(signal.as_raw())),
-        },
+        None => run_on(cluster.conf(), args, &mut stops).await,
     };
     cluster.shut_down().await;
     outcome
 }
 
-async fn run_on(conf: &Path, args: Args) -> Result<u8> {
+async fn run_on(conf: &Path, args: Args, stops: &mut Stops) -> Result<u8> {
     let Loaded { settings: ClientSettings { client, scheduler, web }, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
     let cluster = Cluster {
@@ -38,15 +34,5 @@ async fn run_on(conf: &Path, args: Args) -> Result<u8> {
         scheduler_address: scheduler.to_string(),
         web_address: web.to_string(),
     };
-    Ok(heddle_run::run(args, &cluster).await)
-}
-
-/// The next signal that the AM does not answer by itself.
-async fn unheeded(stops: &mut Stops) -> Signal {
-    loop {
-        let signal = stops.next().await.signal;
-        if ![Signal::INT, Signal::TERM].contains(&signal) {
-            return signal;
-        }
-    }
+    Ok(heddle_run::run(args, &cluster, async { stops.next().await.signal.as_raw() as u8 }).await)
 }

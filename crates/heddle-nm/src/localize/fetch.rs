@@ -47,7 +47,7 @@ pub(super) fn fetch(
     let fill = || {
         let mut tree = Tree::create(staging.clone(), public, limits, cancel)?;
         if metadata.is_dir() {
-            copy_folder(path, &mut tree, name)?;
+            copy_folder(path, &mut tree, name, &fs::metadata(&staging)?)?;
         } else {
             copy_or_unpack(&file, &source.packing, &mut tree, name)?;
             check_unchanged(source, &file.metadata()?)?;
@@ -96,14 +96,21 @@ fn copy_or_unpack(mut file: &File, packing: &Packing, tree: &mut Tree, name: &Pa
 }
 
 /// Follows links, as Hadoop's local file system does.
-fn copy_folder(source: &Path, tree: &mut Tree, name: &Path) -> Result<(), FetchError> {
+fn copy_folder(source: &Path, tree: &mut Tree, name: &Path, staging: &Metadata) -> Result<(), FetchError> {
     let mut pending = vec![(source.to_owned(), name.to_owned())];
     while let Some((from, to)) = pending.pop() {
         tree.add_folder(&to)?;
         for entry in fs::read_dir(from)? {
             let entry = entry?;
             let (from, to) = (entry.path(), to.join(entry.file_name()));
-            match open(&from)? {
+            let opened = open(&from).map_err(|error| match error {
+                FetchError::Io(error) => FetchError::Unreadable(from.clone(), error),
+                other => other,
+            });
+            match opened? {
+                (_, metadata) if (metadata.dev(), metadata.ino()) == (staging.dev(), staging.ino()) => {
+                    return Err(FetchError::HoldsItsCopy(from));
+                }
                 (_, metadata) if metadata.is_dir() => pending.push((from, to)),
                 (file, _) => tree.add_file(&to, file, None)?,
             }

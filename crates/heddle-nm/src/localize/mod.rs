@@ -54,6 +54,10 @@ pub(crate) enum FetchError {
     NotPublic,
     #[error("{0:?} is neither a file nor a folder")]
     Special(PathBuf),
+    #[error("cannot read {0:?}: {1}")]
+    Unreadable(PathBuf, io::Error),
+    #[error("it contains the node's own folder {0:?}, so its copy would never end")]
+    HoldsItsCopy(PathBuf),
     #[error("the entry {0:?} leads outside the archive's folder")]
     Escapes(PathBuf),
     #[error("{0:?} is a link or a file, and the archive uses it as a folder")]

@@ -278,3 +278,18 @@ async fn a_copy_that_has_vanished_or_was_given_up_is_made_again() {
     assert_eq!(fs::read(rig.lease(&source).await.unwrap().path).unwrap(), b"text");
     assert_eq!(rig.copies().await, 1);
 }
+
+#[tokio::test]
+async fn a_folder_that_cannot_be_copied_names_the_entry() {
+    let rig = Rig::new(0);
+    let folder = rig.root.path().join("shipped");
+    fs::create_dir(&folder).unwrap();
+    std::os::unix::fs::symlink(rig.root.path().join("local"), folder.join("link")).unwrap();
+    let refusal = rig.lease(&describe(&folder, Packing::File)).await.err();
+    assert!(matches!(refusal, Some(FetchError::HoldsItsCopy(_))), "{refusal:?}");
+
+    std::os::unix::fs::symlink("absent", folder.join("broken")).unwrap();
+    let refusal = rig.lease(&describe(&folder, Packing::File)).await.err();
+    assert!(matches!(&refusal, Some(FetchError::Unreadable(path, _)) if path.ends_with("broken")), "{refusal:?}");
+    assert_eq!(rig.copies().await, 0);
+}

@@ -57,7 +57,9 @@ fn a_signal_ends_the_tasks_and_leaves_nothing() {
         let sandbox = Sandbox::new();
         let mut run = sandbox.spawn(&["run", "sh", "-c", &sandbox.sleeper()]);
         let task = sandbox.sleeper_started_by(&mut run);
-        run.stop(signal).exited(128 + signal.as_raw());
+        let outcome = run.stop(signal);
+        outcome.exited(128 + signal.as_raw());
+        outcome.assert_said("stopped by signal");
         assert!(!is_running(&task));
         sandbox.assert_tidy();
     }
