@@ -11,6 +11,7 @@ mod defaults;
 mod fair;
 mod hosts;
 mod node;
+mod people;
 mod placement;
 mod problem;
 mod properties;
@@ -34,8 +35,10 @@ pub use node::{
     CacheSettings, DiskSettings, Folders, Headroom, HealthScript, LaunchSettings, MemorySettings, NodeSettings,
     NodeSize, ResourceLimits, TrackerSettings, is_variable_name,
 };
+pub use people::People;
 pub use problem::{ConfError, Loaded, Origin, Problem, Source};
 pub use racks::RackTable;
+pub use reader::MAX_PROBLEMS;
 pub use review::Review;
 pub use rm::{ConstraintHandler, RmSettings};
 pub use write::write_properties;

@@ -59,5 +59,11 @@ impl RackTable {
 /// The script that Hadoop's `ScriptBasedMapping` runs.
 pub(crate) fn script(reader: &mut Reader) -> Option<PathBuf> {
     let in_use = reader.text(MAPPING).is_none_or(|mapping| mapping == SCRIPT_MAPPING);
-    reader.path(SCRIPT).filter(|_| in_use)
+    let script = reader.path(SCRIPT).filter(|_| in_use)?;
+    // A bare name is looked for on the RM's own PATH.
+    if script.is_absolute() && !script.exists() {
+        let missing = format!("there is no file {} on this machine", script.display());
+        reader.warn(SCRIPT, format!("{missing}; without it, every node is in {DEFAULT_RACK}"));
+    }
+    Some(script)
 }

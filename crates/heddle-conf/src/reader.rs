@@ -23,7 +23,7 @@ pub(crate) const SITE_FILES: &[&str] = &["core-site.xml", "yarn-site.xml"];
 /// Long enough to mean "never", and short enough to add to any clock.
 const LONGEST_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 /// One mistake can repeat in every queue, and nobody reads that far.
-const MAX_PROBLEMS: usize = 100;
+pub const MAX_PROBLEMS: usize = 100;
 
 pub(crate) struct Reader {
     folder: PathBuf,

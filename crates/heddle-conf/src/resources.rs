@@ -64,14 +64,14 @@ pub(crate) fn read_types(reader: &mut Reader) -> ResourceTypes {
     })
 }
 
-/// The smallest and the largest container.
-pub(crate) fn allocation_bounds(reader: &mut Reader, types: &ResourceTypes) -> (Resource, Resource) {
+/// The smallest and the largest container. The fair scheduler has a step of its own, and so allows a minimum of 0.
+pub(crate) fn allocation_bounds(reader: &mut Reader, types: &ResourceTypes, is_fair: bool) -> (Resource, Resource) {
     let (mut smallest, mut largest) = (Resource::ZERO, Resource::ZERO);
     for (index, kind) in types.all().iter().enumerate() {
         let [minimum, maximum] = ["minimum", "maximum"].map(|end| allocation_key(reader, end, index, kind));
         let floor = i64::from(index < 2);
         let limit = if index == 1 { i32::MAX.into() } else { Resource::MAX_AMOUNT };
-        let least = reader.integer(&minimum, floor..=limit).unwrap_or(floor);
+        let least = reader.integer(&minimum, if is_fair { 0 } else { floor }..=limit).unwrap_or(floor);
         let most = reader.integer(&maximum, floor..=i64::MAX).unwrap_or(limit).min(limit);
         if least > most && reader.is_set(&maximum) {
             reader.error(&maximum, format!("{most} is below the minimum of {least}; raise it, or lower {minimum}"));

@@ -81,7 +81,10 @@ impl Review {
 
     /// A size such as `memory=64G,vcores=16`, in the types that the files declare. Those that it leaves out are zero.
     pub fn parse_size(&self, text: &str) -> Option<Resource> {
-        let size = capacity::parse_size(text, &self.policy.as_ref()?.resource_types, Resource::ZERO)?;
+        // In Hadoop's keys a plain T is decimal, though M and G are not.
+        let binary = |part: &str| if part.ends_with('T') { format!("{part}i") } else { part.to_owned() };
+        let text = text.split(',').map(binary).collect::<Vec<_>>().join(",");
+        let size = capacity::parse_size(&text, &self.policy.as_ref()?.resource_types, Resource::ZERO)?;
         size.amounts().iter().all(|&amount| amount <= Resource::MAX_AMOUNT).then_some(size)
     }
 

@@ -1,13 +1,13 @@
 //! The ResourceManager's settings.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heddle_model::{Acl, SchedulerKind, SchedulerPolicy};
+use heddle_model::{QueuePolicy, SchedulerKind, SchedulerPolicy};
 
 use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
 use crate::hosts::{self, HostLists};
+use crate::people::People;
 use crate::problem::{ConfError, Loaded};
 use crate::racks::{self, RackTable};
 use crate::reader::{Reader, SITE_FILES};
@@ -20,6 +20,7 @@ const AM_EXPIRY: &str = "yarn.am.liveness-monitor.expiry-interval-ms";
 const ALLOCATION_EXPIRY: &str = "yarn.resourcemanager.rm.container-allocation.expiry-interval-ms";
 const SETTLING: &str = "yarn.resourcemanager.work-preserving-recovery.scheduling-wait-ms";
 const DECOMMISSION: &str = "yarn.resourcemanager.nodemanager-graceful-decommission-timeout-secs";
+const LABELS: &str = "yarn.node-labels.enabled";
 const JAVA_INT_MAX: u32 = i32::MAX as u32;
 
 #[derive(Clone, Debug)]
@@ -62,11 +63,7 @@ pub struct RmSettings {
     pub max_diagnostics_chars: usize,
     /// Whether the ACLs of queues and apps are enforced.
     pub acls_enabled: bool,
-    pub admin_acl: Acl,
-    /// Users whose groups are not looked up.
-    pub static_groups: BTreeMap<String, Vec<String>>,
-    /// How long a user's groups are remembered.
-    pub group_cache: Duration,
+    pub people: People,
     pub labels_enabled: bool,
     pub constraint_handler: ConstraintHandler,
     pub racks: RackTable,
@@ -119,7 +116,7 @@ impl RmSettings {
         }
         let heartbeat_interval = heartbeat_interval.unwrap_or_default();
         let am_max_attempts = reader.integer("yarn.resourcemanager.am.max-attempts", 1..=JAVA_INT_MAX).unwrap_or(1);
-        RmSettings {
+        let settings = RmSettings {
             client: reader.listen_address(RM_CLIENT),
             scheduler: reader.listen_address(RM_SCHEDULER),
             tracker: reader.listen_address(RM_TRACKER),
@@ -148,10 +145,8 @@ impl RmSettings {
             max_app_tag_length: count(reader, "yarn.resourcemanager.application.max-tag.length", 0),
             max_diagnostics_chars: count(reader, "yarn.app.attempt.diagnostics.limit.kc", 1).saturating_mul(1024),
             acls_enabled: reader.boolean("yarn.acl.enable").unwrap_or(false),
-            admin_acl: reader.acl("yarn.admin.acl").unwrap_or(Acl::EVERYONE),
-            static_groups: static_groups(reader),
-            group_cache: reader.seconds("hadoop.security.groups.cache.secs").unwrap_or(Duration::from_secs(300)),
-            labels_enabled: reader.boolean("yarn.node-labels.enabled").unwrap_or(false),
+            people: People::read(reader),
+            labels_enabled: reader.boolean(LABELS).unwrap_or(false),
             constraint_handler: constraint_handler(reader),
             racks: RackTable::read(reader),
             rack_script: racks::script(reader),
@@ -160,25 +155,33 @@ impl RmSettings {
             allocation_file: (scheduler::kind(reader) == SchedulerKind::Fair)
                 .then(|| scheduler::allocation_file(reader)),
             policy: scheduler::read(reader, heartbeat_interval),
+        };
+        settings.refuse_shared_ports(reader);
+        if !settings.labels_enabled && has_default_label(&settings.policy.root) {
+            reader.warn(LABELS, "is off, so apps in a queue that has a default label get no nodes; set it to true");
+        }
+        settings
+    }
+
+    fn refuse_shared_ports(&self, reader: &mut Reader) {
+        let all = [&self.client, &self.scheduler, &self.tracker, &self.admin, &self.web_listen];
+        for (index, one) in all.iter().enumerate().filter(|(_, one)| one.port != 0) {
+            let overlaps = |other: &Address| one.host == other.host || one.is_wildcard() || other.is_wildcard();
+            if let Some(other) = all[..index].iter().find(|other| one.port == other.port && overlaps(other)) {
+                let (blamed, rest) = if one.source.origin.is_some() { (one, other) } else { (other, one) };
+                let message = format!("port {} is also that of {}; change one", one.port, rest.source.key);
+                reader.add_error(blamed.source.problem(message));
+            }
         }
     }
 }
 
-fn count(reader: &mut Reader, key: &str, least: usize) -> usize {
-    reader.integer(key, least..=JAVA_INT_MAX as usize).unwrap_or(least)
+fn has_default_label(queue: &QueuePolicy) -> bool {
+    !queue.default_label.is_empty() || queue.children.iter().any(has_default_label)
 }
 
-/// `ann=ops,dev;bo=;`
-fn static_groups(reader: &mut Reader) -> BTreeMap<String, Vec<String>> {
-    let one = |entry: &str| {
-        let (user, groups) = entry.split_once('=').unwrap_or((entry, ""));
-        let names = groups.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned);
-        (!user.trim().is_empty() && !groups.contains('=')).then(|| (user.trim().to_owned(), names.collect()))
-    };
-    let parse = |text: &str| text.split(';').filter(|entry| !entry.trim().is_empty()).map(one).collect();
-    let groups =
-        reader.parsed("hadoop.user.group.static.mapping.overrides", "a list such as ann=ops,dev;bo=dev", parse);
-    groups.unwrap_or_else(|| BTreeMap::from([("dr.who".to_owned(), Vec::new())]))
+fn count(reader: &mut Reader, key: &str, least: usize) -> usize {
+    reader.integer(key, least..=JAVA_INT_MAX as usize).unwrap_or(least)
 }
 
 fn constraint_handler(reader: &mut Reader) -> ConstraintHandler {

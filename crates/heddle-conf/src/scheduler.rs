@@ -35,9 +35,10 @@ pub(crate) fn allocation_file(reader: &mut Reader) -> PathBuf {
 pub(crate) fn read(reader: &mut Reader, heartbeat_interval: Duration) -> SchedulerPolicy {
     let usual = SchedulerPolicy::default();
     let resource_types = resources::read_types(reader);
-    let (minimum_allocation, maximum_allocation) = resources::allocation_bounds(reader, &resource_types);
-    let mut increment = minimum_allocation;
     let kind = kind(reader);
+    let (minimum_allocation, maximum_allocation) =
+        resources::allocation_bounds(reader, &resource_types, kind == SchedulerKind::Fair);
+    let mut increment = minimum_allocation;
     match kind {
         SchedulerKind::Capacity => (0..resource_types.all().len()).for_each(|at| increment[at] = increment[at].max(1)),
         SchedulerKind::Fair => increment = resources::fair_increment(reader, &resource_types),

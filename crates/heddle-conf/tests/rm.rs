@@ -145,15 +145,15 @@ fn host_lists_are_read_afresh() {
 #[test]
 fn the_keys_of_a_shared_cluster_are_read() {
     let usual = load("").unwrap().settings;
-    assert!(!usual.acls_enabled && !usual.labels_enabled && usual.admin_acl.allows("anyone", &[]));
+    assert!(!usual.acls_enabled && !usual.labels_enabled && usual.people.admin_acl.allows("anyone", &[]));
     assert_eq!((usual.decommission_timeout, usual.allocation_file), (Some(Duration::from_secs(3600)), None));
 
     let keys = "yarn.acl.enable=true yarn.admin.acl=ann hadoop.user.group.static.mapping.overrides=ann=a,b;bo=; \
                 rm.placement-constraints.handler=placement-processor topology.script.file.name=/racks \
                 rm.nodemanager-graceful-decommission-timeout-secs=-1";
     let set = load(keys).unwrap().settings;
-    assert!(set.acls_enabled && !set.admin_acl.allows("bo", &[]));
-    assert_eq!(format!("{:?}", set.static_groups), r#"{"ann": ["a", "b"], "bo": []}"#);
+    assert!(set.acls_enabled && !set.people.admin_acl.allows("bo", &[]));
+    assert_eq!(format!("{:?}", set.people.static_groups), r#"{"ann": ["a", "b"], "bo": []}"#);
     assert_eq!((set.constraint_handler, set.decommission_timeout), (ConstraintHandler::Processor, None));
     assert_eq!(set.rack_script, Some("/racks".into()));
 }
@@ -173,4 +173,37 @@ fn a_node_has_its_own_resources_label_and_attributes() {
     assert_eq!(loaded.warnings, []);
     assert!(load(&keys.replace(",STRING", "")).unwrap_err().to_string().contains("is not a list such as"));
     assert!(load("nm.resource-type.disk=1").unwrap().warnings[0].message.contains("does not list \"disk\""));
+}
+
+#[test]
+fn two_services_cannot_share_a_port() {
+    let error = load("rm.address=a:8030 rm.bind-host=0.0.0.0").unwrap_err().to_string();
+    assert!(error.contains("yarn.resourcemanager.address: port 8030 is also that of"), "{error}");
+    assert!(load("rm.address=a:1 rm.admin.address=b:1 rm.scheduler.address=a:0 rm.webapp.address=a:0").is_ok());
+}
+
+#[test]
+fn settings_that_cannot_work_as_meant_get_a_warning() {
+    for (keys, words) in [
+        ("net.topology.script.file.name=/absent/racks.sh", "there is no file /absent/racks.sh"),
+        ("cs.root.maximum-capacity=25", "root always has 100"),
+        ("cs.root.queues=a cs.root.a.capacity=100 cs.root.a.maximum-capacity=30", "below the queue's capacity"),
+        ("cs.root.queues=a cs.root.a.capacity=100 cs.root.a.default-node-label-expression=gpu", "is off"),
+    ] {
+        assert!(warnings(keys).contains(words), "{keys}: {}", warnings(keys));
+    }
+}
+
+#[test]
+fn a_bad_capacity_hides_only_the_sums_that_rest_on_it() {
+    let keys = "cs.root.queues=a cs.root.a.capacity=90 cs.root.a.queues=x cs.root.a.x.capacity=100%";
+    let error = load(keys).unwrap_err().to_string();
+    assert!(error.lines().count() == 2 && error.contains("total 90"), "{error}");
+}
+
+#[test]
+fn administrators_are_read_even_while_the_queues_are_wrong() {
+    let folder = folder("yarn.admin.acl=ann cs.root.queues=a cs.root.a.capacity=90");
+    assert!(RmSettings::load(folder.path()).is_err());
+    assert!(!heddle_conf::People::load(folder.path()).unwrap().admin_acl.allows("bo", &[]));
 }

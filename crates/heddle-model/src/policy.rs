@@ -58,6 +58,8 @@ pub struct QueuePolicy {
     /// Makes it a parent even while it has no children.
     pub is_parent: bool,
     pub on_demand: Option<Box<OnDemand>>,
+    /// If it comes from a capacity file's template, what takes the place of its path in the template's keys.
+    pub template_path: Option<String>,
     /// Its share of the nodes with no label.
     pub share: SharePolicy,
     /// Its shares of labelled nodes. For a label that is not listed it has `SharePolicy::of(0.0)`.
@@ -229,6 +231,7 @@ impl QueuePolicy {
             children: Vec::new(),
             is_parent: false,
             on_demand: None,
+            template_path: None,
             share: SharePolicy::of(capacity),
             label_shares: BTreeMap::new(),
             labels: None,

@@ -47,8 +47,8 @@ impl Cluster {
     pub(crate) fn new(settings: RmSettings, conf_dir: PathBuf) -> Cluster {
         Cluster {
             hosts: RwLock::new(settings.hosts.clone()),
-            admin_acl: RwLock::new(settings.admin_acl.clone()),
-            groups: Groups::new(&settings),
+            admin_acl: RwLock::new(settings.people.admin_acl.clone()),
+            groups: Groups::new(&settings.people),
             own_user: uzers::get_effective_username().and_then(|name| name.into_string().ok()),
             rack_script: RackScript::new(),
             administration: tokio::sync::Mutex::default(),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_conf::RmSettings;
+use heddle_conf::People;
 use heddle_sched::Name;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -35,14 +35,14 @@ struct Table {
 }
 
 impl Groups {
-    pub(crate) fn new(settings: &RmSettings) -> Groups {
-        Groups::with(settings.static_groups.clone(), settings.group_cache, system_groups)
+    pub(crate) fn new(people: &People) -> Groups {
+        Groups::with(people.static_groups.clone(), people.group_cache, system_groups)
     }
 
     /// Takes new overrides, and forgets all that it has looked up.
-    pub(crate) fn reset(&self, settings: RmSettings) {
+    pub(crate) fn reset(&self, people: People) {
         *self.table.lock() =
-            Table { fixed: settings.static_groups, lifetime: settings.group_cache, cached: HashMap::new() };
+            Table { fixed: people.static_groups, lifetime: people.group_cache, cached: HashMap::new() };
     }
 
     /// The primary group comes first. If the system does not answer in time, these are the last known, or none.

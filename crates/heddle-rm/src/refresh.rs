@@ -1,7 +1,7 @@
 //! Reads the configuration again. A refresh runs the validator that start-up does, and changes all or nothing.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,10 @@ pub(crate) enum RefreshError {
     Files(#[from] ConfError),
     #[error(transparent)]
     Refused(#[from] Refused),
+    #[error("there is no file {}", .0.display())]
+    NoAllocations(PathBuf),
+    #[error("a new yarn.scheduler.fair.allocation.file needs a restart")]
+    NewAllocationFile,
     #[error("the RM is shutting down")]
     Stopping(#[from] tokio::task::JoinError),
 }
@@ -36,6 +40,14 @@ impl Cluster {
 
     pub(crate) async fn refresh_queues(&self) -> Result<(), RefreshError> {
         let loaded = self.read_files(RmSettings::load).await?;
+        if let Some((watched, file)) = self.settings.allocation_file.as_ref().zip(loaded.settings.allocation_file) {
+            if *watched != file {
+                return Err(RefreshError::NewAllocationFile);
+            } else if tokio::fs::metadata(&file).await.is_err() {
+                // An RM can start without it, but here that would drop every queue and its ACL.
+                return Err(RefreshError::NoAllocations(file));
+            }
+        }
         self.inbox.send(Event::Reconfigured(Arc::new(loaded.settings.policy))).outcome().await?;
         loaded.warnings.iter().for_each(|warning| warn!("{warning}"));
         Ok(())

@@ -221,6 +221,7 @@ impl Scheduler {
         let ask = &self.asks[key];
         if ask.any.count == 0 && ask.places.is_empty() {
             self.apps[ask.app].asks.remove(&ask.id);
+            self.stop_watching_tags(key);
             self.asks.remove(key);
         }
     }

@@ -56,8 +56,10 @@ impl Scheduler {
         let (books, line, app) = (&self.books, &self.lines[own_line(ask.partition)], &self.books.apps[ask.app]);
         if self.delays.iter().any(|&(_, _, delayed)| delayed == key) {
             return true;
-        } else if !ask.held.is_empty() {
+        } else if self.movable_hold(ask).is_some() {
             return false;
+        } else if ask.unheld() == 0 {
+            return true;
         }
         let (limit, used) = (
             books.limit_of(app.queue, app.user, ask.partition, Among::Active),
@@ -97,6 +99,7 @@ impl Scheduler {
         }
         assert!(self.books.partitions.iter().map(|partition| partition.total).eq(totals));
         assert_eq!(tags, self.tags);
+        assert!(self.tag_watchers.values().flatten().all(|&ask| self.asks.contains_key(ask)));
         assert!(self.preemption.claimed.iter().all(|&node| !self.nodes[node].holds.is_empty()));
     }
 

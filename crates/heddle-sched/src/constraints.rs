@@ -9,7 +9,7 @@ use slotmap::SlotMap;
 
 use crate::apps::App;
 use crate::nodes::Node;
-use crate::{AppKey, Name, NodeKey};
+use crate::{AppKey, AskKey, Name, NodeKey, Scheduler};
 
 /// Only nodes and racks that have a tagged container have an entry.
 #[derive(Debug, Default, PartialEq)]
@@ -42,6 +42,54 @@ impl Tags {
     }
 }
 
+impl Scheduler {
+    /// If the ask has a constraint, it is looked at again when the tags that it counts next change.
+    pub(crate) fn watch_tags(&mut self, key: AskKey) {
+        let ask = &self.asks[key];
+        if let Some(constraint) = &ask.any.spec.constraint {
+            self.tag_watchers.entry((!counts_other_apps(constraint)).then_some(ask.app)).or_default().insert(key);
+        }
+    }
+
+    pub(crate) fn stop_watching_tags(&mut self, key: AskKey) {
+        for app in [Some(self.asks[key].app), None] {
+            if self.tag_watchers.get_mut(&app).is_some_and(|asks| asks.remove(&key) && asks.is_empty()) {
+                self.tag_watchers.remove(&app);
+            }
+        }
+    }
+
+    pub(crate) fn wake_tag_watchers(&mut self) {
+        let mut woken = Vec::new();
+        while let Some(app) = self.changes.tags.pop() {
+            woken.extend([Some(app), None].iter().filter_map(|app| self.tag_watchers.remove(app)).flatten());
+        }
+        for ask in woken {
+            self.reconsider_places(ask);
+            if !self.asks[ask].held.is_empty() {
+                self.watch_tags(ask);
+            }
+        }
+    }
+}
+
+/// Whether it has an affinity, which the end of a container could break.
+pub(crate) fn needs_company(constraint: &Constraint) -> bool {
+    has_part(constraint, &|part| matches!(part, Constraint::Tags { least: 1.., .. }))
+}
+
+fn counts_other_apps(constraint: &Constraint) -> bool {
+    has_part(constraint, &|part| matches!(part, Constraint::Tags { namespace, .. } if *namespace != Namespace::Own))
+}
+
+fn has_part(constraint: &Constraint, test: &impl Fn(&Constraint) -> bool) -> bool {
+    match constraint {
+        Constraint::Tags { .. } | Constraint::Attribute { .. } => test(constraint),
+        Constraint::All(parts) | Constraint::Any(parts) => parts.iter().any(|part| has_part(part, test)),
+        Constraint::Delayed(stages) => stages.iter().any(|(part, _)| has_part(part, test)),
+    }
+}
+
 /// Tests one app's constraints.
 #[derive(Clone, Copy)]
 pub(crate) struct Judge<'a> {
@@ -59,9 +107,12 @@ impl Judge<'_> {
                     Scope::Node => self.tags.nodes.get(&key),
                     Scope::Rack => self.tags.racks.get(&node.rack),
                 };
-                let count = |tag: &Name| {
-                    let apps = counts.and_then(|counts| counts.get(tag)).into_iter().flatten();
-                    apps.filter(|&(&app, _)| self.covers(namespace, app)).map(|(_, count)| count).sum::<u32>()
+                let count = |tag: &Name| match counts.and_then(|counts| counts.get(tag)) {
+                    None => 0,
+                    Some(apps) if *namespace == Namespace::Own => apps.get(&self.app).copied().unwrap_or(0),
+                    Some(apps) => {
+                        apps.iter().filter(|&(&app, _)| self.covers(namespace, app)).map(|(_, count)| count).sum()
+                    }
                 };
                 let is_within = |count: u32| (*least..=*most).contains(&count);
                 if !tags.is_empty() {

@@ -201,7 +201,7 @@ impl Scheduler {
     fn count_tags(&mut self, node: NodeKey, app: AppKey, spec: &Spec, change: i32) {
         if !spec.tags.is_empty() {
             self.tags.add(node, &self.nodes[node].rack, app, &spec.tags, change);
-            self.changes.tags = true;
+            self.changes.tags.mark(app);
         }
     }
 

@@ -3,6 +3,7 @@
 
 use heddle_model::SchedulerKind;
 
+use crate::asks::Ask;
 use crate::books::Usage;
 use crate::containers::Grant;
 use crate::labels::own_line;
@@ -21,6 +22,7 @@ impl Scheduler {
         self.update_pool(node);
         // Where only a host's or a rack's larger row did not fit, the hold can be met at once.
         self.changes.nodes.mark(node);
+        self.watch_tags(key);
         self.reseat(key);
     }
 
@@ -101,10 +103,15 @@ impl Scheduler {
         }
     }
 
+    /// A node that preemption has cleared is kept, or those who lost containers there would get the space back.
+    pub(crate) fn movable_hold(&self, ask: &Ask) -> Option<NodeKey> {
+        ask.held.iter().copied().rfind(|node| !self.preemption.claimed.contains(node))
+    }
+
     /// A hold was within every limit when it was made, and still counts, so moving it checks none.
     pub(crate) fn move_holds_of(&mut self, key: AskKey, grants: &mut Vec<Grant>) {
         while let Some(ask) = self.asks.get(key)
-            && let Some(&held) = ask.held.last()
+            && let Some(held) = self.movable_hold(ask)
         {
             let line = own_line(ask.partition);
             match self.search(line, key) {

@@ -32,7 +32,7 @@ mod shares;
 mod tracked;
 mod water;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use heddle_model::{AppId, Resource, SchedulerPolicy, Time};
@@ -83,6 +83,8 @@ pub struct Scheduler {
     /// Two per partition.
     lines: Vec<line::Line>,
     tags: constraints::Tags,
+    /// Asks that a change of tags could help, or cost a held node, by the app whose tags they count: `None` for any.
+    tag_watchers: BTreeMap<Option<AppKey>, BTreeSet<AskKey>>,
     /// Apps that wait for others to end, oldest first.
     deferred: BTreeSet<(AppId, AppKey)>,
     /// How many apps each user runs, over all queues.
@@ -106,8 +108,8 @@ struct Changes {
     /// The partitions must be divided among the queues again.
     shares: bool,
     cluster_size: bool,
-    /// Which constraints are met, other than by a node gaining room.
-    tags: bool,
+    /// One of their tagged containers began or ended.
+    tags: Marks<AppKey>,
     /// They are rejected if the pass leaves them waiting.
     impatient: Marks<AskKey>,
     /// Their free space grew, or they became usable.

@@ -128,9 +128,33 @@ impl Books {
         share.maximum - share.used.amount
     }
 
+    /// The leaf and its ancestors, but root only if its maximum is less than the partition.
+    pub(crate) fn limiting(&self, leaf: QueueKey, partition: PartitionId) -> impl Iterator<Item = QueueKey> {
+        let is_capped = self.queues[self.root].shares[partition].maximum != self.partitions[partition].total;
+        self.lineage(leaf).filter(move |&queue| is_capped || queue != self.root)
+    }
+
+    /// The most that the queue's own maximum could come to.
+    pub(crate) fn maximum_above(&self, queue: QueueKey, partition: PartitionId) -> Resource {
+        let of_parent = |parent: QueueKey| self.queues[parent].shares[partition].maximum;
+        self.queues[queue].parent.map_or(self.partitions[partition].total, of_parent)
+    }
+
     /// What is left under the maxima of the queue and all its ancestors.
     pub(crate) fn room(&self, queue: QueueKey, partition: PartitionId) -> Resource {
         self.lineage(queue).map(|queue| self.own_room(queue, partition)).reduce(Resource::each_min).unwrap_or_default()
+    }
+
+    /// Whether all that is wanted fits under each maximum above the leaf, and twice over in the partition, with a gap
+    /// of `size` left on every node. The order of grants then decides nobody's share.
+    pub(crate) fn has_plenty(&self, leaf: QueueKey, partition: PartitionId, size: Resource) -> bool {
+        self.lineage(leaf).all(|queue| {
+            let (wanted, room) = (&self.queues[queue].shares[partition].pending, self.own_room(queue, partition));
+            let margin =
+                if queue == self.root { wanted.amount + size * self.node_count() as i64 } else { Resource::ZERO };
+            // The count rules out a sum so absurd that it wrapped.
+            wanted.containers <= room.memory() && self.rules.fits(&(wanted.amount + margin), &room)
+        })
     }
 
     /// How many apps the leaf takes, and how many from one user.
@@ -239,7 +263,7 @@ impl Books {
                 .larger(share.guarantee, self.rules.down(self.room(leaf, partition) + share.used.amount)),
             SchedulerKind::Fair => {
                 let root = &self.queues[self.root].shares[partition];
-                let free = (root.maximum - root.used.amount + root.held.amount)
+                let free = (self.partitions[partition].total - root.used.amount + root.held.amount)
                     .each_min(share.maximum)
                     .each_max(Resource::ZERO);
                 share.fair_share.zip_with(free, |fair, free| if fair > 0 { fair } else { free })

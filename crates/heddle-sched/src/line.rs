@@ -142,9 +142,14 @@ impl Line {
         )
     }
 
+    /// Whether the head's app would still be its user's first with this rank.
+    pub(crate) fn leads_its_user(&self, head: Head, rank: impl FnOnce() -> Rank) -> bool {
+        self.users[head.user].apps.second().is_none_or(|runner_up| (rank(), head.app) < runner_up)
+    }
+
     /// Whether the head would still be first at every level after it took `more`, which would give its app `rank`.
     pub(crate) fn stays_ahead(&self, books: &Books, head: Head, more: Resource, rank: Rank) -> bool {
-        self.users[head.user].apps.second().is_none_or(|runner_up| (rank, head.app) < runner_up)
+        self.leads_its_user(head, || rank)
             && self.queues[head.leaf].users.second().is_none_or(|runner_up| (rank, head.user) < runner_up)
             && books.lineage(head.leaf).all(|queue| {
                 let runner_up = books.queues[queue].parent.and_then(|parent| self.queues[parent].children.second());

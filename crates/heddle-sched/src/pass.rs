@@ -90,11 +90,7 @@ impl Scheduler {
     fn take_in_changes(&mut self, grants: &mut Vec<Grant>) {
         loop {
             self.update_shares();
-            if std::mem::take(&mut self.changes.tags) {
-                let constrained: Vec<AskKey> =
-                    self.lines.iter().flat_map(|line| &line.seats.constrained).copied().collect();
-                constrained.into_iter().for_each(|ask| self.reconsider_places(ask));
-            }
+            self.wake_tag_watchers();
             self.rerank_changed_apps();
             if self.changes.nodes.is_empty() && self.changes.holders.is_empty() {
                 return;
@@ -149,7 +145,10 @@ impl Scheduler {
         let (books, line) = (&self.books, &mut self.lines[index]);
         let (rules, size, partition) = (&books.rules, self.asks[head.ask].largest_size(), line.partition);
         let (is_fair, lends) = (books.policy.kind == SchedulerKind::Fair, line.lends);
-        let limiting = || books.lineage(head.leaf).filter(|&queue| !(lends || is_fair && queue == books.root));
+        let limiting = || {
+            let capacity_root = (!is_fair).then_some(books.root);
+            books.limiting(head.leaf, partition).chain(capacity_root).filter(|_| !lends)
+        };
         let is_short = |queue: QueueKey, size: &Resource| !rules.fits(size, &books.own_room(queue, partition));
         let short = limiting().find(|&queue| is_short(queue, &size));
         if is_fair || lends {
@@ -187,14 +186,21 @@ impl Scheduler {
         }
         // Any grant can raise the limit, and so let back a user who goes before this one.
         let most = if ask.mixed_sizes || line.has_limited_users(head.leaf) { 1 } else { ask.unheld().min(LONGEST_RUN) };
+        let takes_any_node = !line.lends && ask.places.is_empty() && ask.any.spec.constraint.is_none();
+        let may_overtake = most > 1 && takes_any_node && books.has_plenty(head.leaf, line.partition, size);
         let Some(room) = self.room_for(index, head, most) else { return };
         let (books, line) = (&self.books, &self.lines[index]);
         // A user's limit never falls while they alone are served, so the one in hand is safe for the whole run.
         let run = longest_run(most, |earlier| {
             let taken = size * earlier.into();
+            let rank = || Rank::of_app(books, head.app, &self.apps[head.app], taken);
             books.rules.fits(&(taken + size), &room)
                 && limit.is_none_or(|limit| books.scale(line.partition).at_most(&(used + taken), &limit))
-                && line.stays_ahead(books, head, taken, Rank::of_app(books, head.app, &self.apps[head.app], taken))
+                && match may_overtake {
+                    // A user's apps still compete for that user's limit.
+                    true => limit.is_none() || line.leads_its_user(head, rank),
+                    false => line.stays_ahead(books, head, taken, rank()),
+                }
         });
 
         let first = grants.len();

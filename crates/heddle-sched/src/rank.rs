@@ -91,34 +91,45 @@ fn by_name(name: &str) -> (i64, i64) {
 }
 
 /// Those who are ready to be served, in order.
-pub(crate) struct Ranked<K>(BTreeSet<(Rank, K)>);
+pub(crate) struct Ranked<K> {
+    /// Kept inline, since most lists have one entry and every grant reads the first of four.
+    first: Option<(Rank, K)>,
+    rest: BTreeSet<(Rank, K)>,
+}
 
 impl<K: Ord + Copy> Ranked<K> {
     pub(crate) fn first(&self) -> Option<(Rank, K)> {
-        self.0.first().copied()
+        self.first
     }
 
     pub(crate) fn second(&self) -> Option<(Rank, K)> {
-        self.0.iter().nth(1).copied()
+        self.rest.first().copied()
     }
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = (Rank, K)> {
-        self.0.iter().copied()
+        self.first.iter().chain(&self.rest).copied()
     }
 
     /// Moves `key` from the rank in `listed`, which its owner keeps, to `rank`. `None` is out of the list.
     pub(crate) fn relist(&mut self, key: K, listed: &mut Option<Rank>, rank: Option<Rank>) {
-        if *listed != rank {
-            if let Some(before) = std::mem::replace(listed, rank) {
-                self.0.remove(&(before, key));
-            }
-            self.0.extend(rank.map(|rank| (rank, key)));
+        if *listed == rank {
+            return;
+        }
+        match std::mem::replace(listed, rank) {
+            Some(_) if self.first.is_some_and(|(_, first)| first == key) => self.first = self.rest.pop_first(),
+            Some(before) => _ = self.rest.remove(&(before, key)),
+            None => {}
+        }
+        match rank.map(|rank| (rank, key)) {
+            Some(entry) if self.first.is_some_and(|first| first < entry) => _ = self.rest.insert(entry),
+            Some(entry) => self.rest.extend(self.first.replace(entry)),
+            None => {}
         }
     }
 }
 
 impl<K> Default for Ranked<K> {
     fn default() -> Self {
-        Ranked(BTreeSet::new())
+        Ranked { first: None, rest: BTreeSet::new() }
     }
 }

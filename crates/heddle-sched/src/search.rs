@@ -108,6 +108,9 @@ impl Scheduler {
             }
             _ => {}
         }
+        if !matches!(found, Found::Fits(_)) || !ask.places.is_empty() {
+            self.watch_tags(key);
+        }
         found
     }
 

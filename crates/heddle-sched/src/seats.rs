@@ -20,8 +20,6 @@ pub(crate) struct Seats {
     shapes: BTreeMap<Resource, FxHashSet<AskKey>>,
     /// The asks that are parked under a queue's maximum, by that queue and their size.
     short: BTreeMap<(QueueKey, Resource), BTreeSet<AskKey>>,
-    /// The asks that have a constraint.
-    pub(crate) constrained: BTreeSet<AskKey>,
 }
 
 #[derive(Default)]
@@ -110,7 +108,6 @@ impl Scheduler {
             if belongs && !is_seated {
                 line.add_app(ask.app, self.books.apps[ask.app].user);
                 line.seats.all.insert(key, Seat::default());
-                line.seats.constrained.extend(ask.any.spec.constraint.as_ref().map(|_| key));
                 ask.places.keys().for_each(|name| line.offer_place(key, name));
                 self.work += ask.places.len() as u64;
             }
@@ -122,7 +119,6 @@ impl Scheduler {
                 let (ask, line) = (&self.asks[key], &mut self.lines[index]);
                 ask.places.keys().for_each(|name| line.forget_place(key, name));
                 line.seats.all.remove(key);
-                line.seats.constrained.remove(&key);
                 line.apps[ask.app].delayed = false;
             }
         }

@@ -13,6 +13,12 @@ impl Books {
         let share = &mut self.queues[root].shares[partition];
         (share.capacity, share.fraction, share.maximum_capacity, share.maximum_fraction) = (1.0, 1.0, 1.0, 1.0);
         (share.guarantee, share.maximum, share.fair_share, share.steady_share) = (total, total, total, total);
+        if self.policy.kind == SchedulerKind::Fair {
+            let own = self.queues[root].policy.share.maximum;
+            let maximum = &mut self.queues[root].shares[partition].maximum;
+            (0..Resource::MAX_TYPES)
+                .for_each(|at| maximum[at] = amount_of(own[at], total[at], total[at]).min(total[at]));
+        }
         self.divide(root, partition);
     }
 

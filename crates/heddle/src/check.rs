@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::value_parser;
-use heddle_conf::Review;
+use heddle_conf::{MAX_PROBLEMS, Review};
 use heddle_model::SchedulerPolicy;
 
 /// The exit code for a mistake in the command line, which says nothing of the files.
@@ -98,10 +98,12 @@ fn verdict(review: &Review) -> String {
         (false, _) => "The ResourceManager would refuse this",
     };
     let errors = count(review.errors.len() + review.node_errors.len(), "error");
-    format!("{outcome}: {errors}, {}.", count(review.warnings.len(), "warning"))
+    let is_cut = [&review.errors, &review.node_errors, &review.warnings].iter().any(|list| list.len() >= MAX_PROBLEMS);
+    let cut = if is_cut { format!(" A list stops at {MAX_PROBLEMS}, so there may be more.") } else { String::new() };
+    format!("{outcome}: {errors}, {}.{cut}", count(review.warnings.len(), "warning"))
 }
 
 fn bad_size(text: &str, policy: &SchedulerPolicy) -> String {
     let custom: String = policy.resource_types.all()[2..].iter().map(|kind| format!(",{}=8", kind.name)).collect();
-    format!("--cluster: {text:?} is not a size such as memory=512G,vcores=128{custom}")
+    format!("--cluster: {text:?} is not a size such as memory=512G,vcores=128{custom}; give both, in whole numbers")
 }

@@ -39,11 +39,14 @@ impl Tree<'_> {
         queue.label_shares = shares.collect::<BTreeMap<_, _>>();
     }
 
-    /// The root has the whole of every partition, whatever its keys say. Only its unlabelled maximum can be lowered.
+    /// The root has the whole of every partition, whatever its keys say.
     pub(super) fn read_root_shares(&mut self, root: &mut QueuePolicy, keys: &Keys, labels: &BTreeSet<String>) {
         let whole = SharePolicy::of(1.0);
         let key = keys.find(self.reader, "maximum-capacity");
-        root.share = SharePolicy { maximum: self.maximum(&key, true).unwrap_or(whole.maximum), ..whole };
+        if self.maximum(&key, true).is_some_and(|maximum| maximum != whole.maximum) {
+            self.reader.warn(&key, "is ignored, because root always has 100; lower the maxima of its children");
+        }
+        root.share = whole;
         root.label_shares = labels.iter().map(|label| (label.clone(), whole)).collect();
         let of_label = |label: &String| ["capacity", "maximum-capacity"].map(|own| format!("{LABELS}.{label}.{own}"));
         for setting in labels.iter().flat_map(of_label).chain(["capacity".to_owned()]) {
@@ -106,6 +109,11 @@ impl Tree<'_> {
                 let message = format!("{own} is above the parent's maximum of {}; lower it", describe(&limit));
                 self.reader.error(&maximum_key, message);
             }
+        }
+        if let (Amount::Fraction(least), Amount::Fraction(most)) = (guarantee[0], maximum[0])
+            && most < least
+        {
+            self.reader.warn(&maximum_key, "is below the queue's capacity, which it may never reach; raise it");
         }
         SharePolicy {
             guarantee,

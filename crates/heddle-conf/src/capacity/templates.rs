@@ -22,7 +22,8 @@ impl Tree<'_> {
             shares: Usual { guarantee: nothing, label_guarantee: nothing, am_share: self.am_share },
             user_limits: self.user_limits,
         };
-        let leaf = self.level(draft, parent).queue;
+        let template_path = Some(format!("{}.{V1_TEMPLATE}", parent.path));
+        let leaf = QueuePolicy { template_path, ..self.level(draft, parent).queue };
         let is_absolute = |queue: &QueuePolicy| Mode::of(queue, "") == Some(Mode::Absolute);
         if self.legacy && is_absolute(&leaf) && !is_absolute(&parent.queue) {
             self.refuse_half_absolute(&format!("{PREFIX}{}.{V1_TEMPLATE}.capacity", parent.path), &parent.path);
@@ -58,10 +59,12 @@ impl Tree<'_> {
             shares: Usual { guarantee: one, label_guarantee: one, am_share: 1.0 },
             user_limits,
         };
-        let leaf = self.level(draft("leaf"), parent).queue;
+        let path = |kind: &str| Some(format!("{}.{V2}.{kind}-template", parent.path));
+        let leaf = QueuePolicy { template_path: path("leaf"), ..self.level(draft("leaf"), parent).queue };
         let between = (levels > 1 && parent.depth < MAX_DEPTH).then(|| {
             let level = self.level(draft("parent"), parent);
-            QueuePolicy { on_demand: self.templates(&level, levels - 1, wildcards).map(Box::new), ..level.queue }
+            let on_demand = self.templates(&level, levels - 1, wildcards).map(Box::new);
+            QueuePolicy { on_demand, template_path: path("parent"), ..level.queue }
         });
         Some(OnDemand { leaf, parent: between, nests: false, maximum_children })
     }

@@ -170,6 +170,7 @@ impl Tree<'_> {
         let shares = Usual { guarantee, label_guarantee, am_share: self.am_share };
         let is_parent = v1 || v2 || !names.is_empty();
         let level = self.level(Draft { name, keys, is_parent, shares, user_limits: self.user_limits }, parent);
+        let bad_with_own = self.bad_shares;
 
         if !self.has_room(&names_key, names.len(), &level) || !self.are_names(&names_key, &names) {
             names.clear();
@@ -185,6 +186,8 @@ impl Tree<'_> {
         if !queue.children.is_empty() && self.bad_shares == bad_before {
             self.check_children(&level.path, &queue);
         }
+        // The parent's sum does not rest on this queue's children.
+        self.bad_shares = bad_with_own;
         queue
     }
 

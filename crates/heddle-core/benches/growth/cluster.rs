@@ -25,6 +25,8 @@ pub(crate) struct Shape {
     /// By every app.
     pub(crate) blacklisted: usize,
     pub(crate) preempts: bool,
+    /// Whether more is wanted than the cluster has, so that the order of queues is kept after each grant.
+    pub(crate) contended: bool,
 }
 
 pub(crate) struct Cluster {
@@ -95,7 +97,9 @@ impl Cluster {
 fn policy(shape: Shape) -> SchedulerPolicy {
     let leaf = |number: usize| {
         let mut leaf = QueuePolicy::new(&format!("q{number}"), PARENTS as f32 / shape.queues as f32);
-        (leaf.minimum_user_share, leaf.user_limit_factor) = (0.01, Some(100.0));
+        // Only what a user's limit admits is preempted for, which under a low floor is one container a round.
+        let floor = if shape.preempts { 1.0 } else { 0.01 };
+        (leaf.minimum_user_share, leaf.user_limit_factor) = (floor, Some(100.0));
         (leaf.share.am_share, leaf.maximum_apps) = (Some(1.0), Some(usize::MAX));
         leaf
     };

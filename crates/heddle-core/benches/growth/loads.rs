@@ -22,8 +22,7 @@ const CONTAINER: Resource = Resource::new(1024, 1);
 const LEAST_ROUNDS: usize = 5;
 const LEAST_GRANTS: usize = 300_000;
 
-/// All apps ask at once, so that the order of queues changes with each grant. Then all their containers end.
-/// The cost is that of the median round.
+/// All apps ask at once, and then all their containers end. The cost is that of the median round.
 pub(crate) fn churn(shape: Shape) -> Cost {
     let mut cluster = Cluster::new(shape, CONTAINER * 4096);
     let per_app = shape.request_ids * shape.containers_per_ask as usize;
@@ -31,6 +30,13 @@ pub(crate) fn churn(shape: Shape) -> Cost {
     for attempt in cluster.masters.clone() {
         let blacklisted = cluster.places[..shape.blacklisted].iter().map(|(host, _)| host.clone()).collect();
         time(&mut cluster, vec![Event::MasterNews { attempt, news: MasterNews { blacklisted, ..<_>::default() } }]);
+    }
+    if shape.contended {
+        // It names no place and takes no other, so it is wanted for ever.
+        let spec = Spec { size: CONTAINER, priority: 1, ..Spec::default() };
+        let rows = vec![Row { spec, place: Place::Any, count: 1_000_000_000, relax: false }];
+        let event = Event::MasterNews { attempt: cluster.masters[0], news: MasterNews { rows, ..<_>::default() } };
+        time(&mut cluster, vec![event]);
     }
     let (mut grants, mut lives) = (Vec::new(), Vec::new());
     for round in 0..LEAST_ROUNDS.max(LEAST_GRANTS / per_round) {

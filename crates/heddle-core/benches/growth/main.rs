@@ -21,12 +21,16 @@ const BASE: Shape = Shape {
     constrained: false,
     blacklisted: 0,
     preempts: false,
+    contended: true,
 };
+
+const LARGE: Shape = Shape { nodes: 10_000, queues: 1000, ..BASE };
 
 type Series = (&'static str, &'static [usize], fn(usize) -> Shape);
 
-const SERIES: [Series; 10] = [
-    ("users in 1,000 queues", &[10_000], |users| Shape { users, queues: 1000, nodes: 10_000, ..BASE }),
+const SERIES: [Series; 11] = [
+    ("users, 1,000 queues, with room", &[10_000], |users| Shape { users, contended: false, ..LARGE }),
+    ("users, 1,000 queues, contended", &[10_000], |users| Shape { users, ..LARGE }),
     ("nodes", &[1000, 10_000, 100_000], |nodes| Shape { nodes, ..BASE }),
     ("queues", &[10, 100, 1000, 10_000], |queues| Shape { queues, users: 10_000, ..BASE }),
     ("users", &[100, 1000, 10_000, 100_000], |users| Shape { users, ..BASE }),

@@ -151,3 +151,18 @@ fn strict_asks_take_only_their_places() {
     rig.wait(1000);
     assert_eq!([by_host, by_rack].map(|app| rig.tasks(app)[0].node), nodes);
 }
+
+#[test]
+fn queues_take_turns_unless_there_is_plenty_for_all() {
+    let owners = |node_size| {
+        let (mut rig, _) = Rig::cluster(&policy(vec![open_queue("a", 0.5), open_queue("b", 0.5)]), &[node_size]);
+        let apps = [rig.start("u", "a"), rig.start("u", "b")];
+        rig.together(|rig| apps.into_iter().for_each(|app| rig.ask(app, vec![row("*", 3, gb(1))])));
+        let owners = rig.effects.iter().filter_map(|effect| match effect {
+            Effect::Granted(grant) => Some(if grant.id.app() == apps[0] { 'a' } else { 'b' }),
+            _ => None,
+        });
+        owners.collect::<String>()
+    };
+    assert_eq!([4, 6, 13].map(owners), ["abab", "ababab", "aaabbb"]);
+}

@@ -19,6 +19,9 @@ pub(crate) fn random(lasting: u64, rng: &mut Rng) -> SchedulerPolicy {
     let mut policy = policy(queues(shape, rng, is_fair, 2));
     policy.root.ordering = ordering(rng, is_fair, false);
     policy.kind = if is_fair { SchedulerKind::Fair } else { SchedulerKind::Capacity };
+    if is_fair {
+        policy.root.share.maximum.fill(Amount::OfCluster(pick(rng, &[1.0, 1.0, 0.5])));
+    }
     policy.calculator = if is_fair || shape.bool() { Calculator::Dominant } else { Calculator::Memory };
     policy.locality.offers_before_rack = pick(rng, &[0, 2, 40]);
     policy.locality.more_offers_before_any = pick(rng, &[None, Some(0), Some(3)]);

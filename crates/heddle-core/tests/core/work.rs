@@ -1,6 +1,6 @@
 //! A pass costs what it grants. Costs are counted, never timed.
 
-use heddle_model::AppId;
+use heddle_model::{AppId, Constraint, Namespace, Scope};
 
 use crate::rig::{Rig, gb, only_on, open_queue, policy, row};
 
@@ -100,4 +100,24 @@ fn users_over_their_limit_cost_nothing() {
         cost
     };
     assert_eq!(cost(10), cost(10_000));
+}
+
+#[test]
+fn a_tagged_container_wakes_only_the_asks_that_count_it() {
+    let apart = |count| {
+        let (mut row, tags) = (row("*", count, gb(1)), vec!["web".into()]);
+        row.spec.tags = tags.clone();
+        let constraint = Constraint::Tags { scope: Scope::Node, namespace: Namespace::Own, tags, least: 0, most: 0 };
+        row.spec.constraint = Some(constraint.into());
+        vec![row]
+    };
+    let cost = |waiting| {
+        let (mut rig, _) = Rig::open(&[2000]);
+        crowd(&mut rig, waiting, |rig, app| rig.ask(app, apart(2)));
+        let app = rig.start("u", "a");
+        let cost = rig.cost(|rig| rig.ask(app, apart(1)));
+        assert_eq!(rig.ledger.live.len(), waiting + 1);
+        cost
+    };
+    assert_eq!(cost(10), cost(1000));
 }

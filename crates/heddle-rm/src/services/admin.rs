@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_conf::{HostLists, RmSettings};
+use heddle_conf::{HostLists, People};
 use heddle_sched::Name;
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::{BadMessage, ToModel, proto, protocol};
@@ -60,12 +60,12 @@ impl AdminService {
 
     async fn change(&self, method: &str, request: Bytes) -> Result<(), RpcError> {
         let cluster = &*self.0;
-        let read_settings = async || cluster.read_files(RmSettings::load).await.map_err(unchanged);
+        let read_people = async || cluster.read_files(People::load).await.map_err(unchanged);
         match method {
             "refreshQueues" => cluster.refresh_queues().await.map_err(unchanged),
             "refreshClusterMaxPriority" => cluster.refresh_maximum_priority().await.map_err(unchanged),
-            "refreshAdminAcls" => read_settings().await.map(|new| *cluster.admin_acl.write() = new.settings.admin_acl),
-            "refreshUserToGroupsMappings" => read_settings().await.map(|new| cluster.groups.reset(new.settings)),
+            "refreshAdminAcls" => read_people().await.map(|new| *cluster.admin_acl.write() = new.admin_acl),
+            "refreshUserToGroupsMappings" => read_people().await.map(|new| cluster.groups.reset(new)),
             "refreshNodes" => self.refresh_nodes(decode(request)?).await,
             "updateNodeResource" => self.resize_nodes(decode(request)?).await,
             "addToClusterNodeLabels" => labels::add(cluster, decode(request)?).await,

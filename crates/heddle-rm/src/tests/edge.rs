@@ -209,3 +209,70 @@ fn a_changed_allocation_file_is_read_again_unless_it_is_bad() {
     world.then(&format!("expect a1 tasks=2 \n {} \n expect a1 tasks=2 hold=10", limit("half of it")));
     world.then(&format!("{} \n expect a1 tasks=4", limit("50%")));
 }
+
+#[test]
+fn a_refresh_keeps_the_queues_when_the_allocation_file_has_gone() {
+    let mut world = World::play("fair <queue name='a'/> \n expect root.a exists=true");
+    std::fs::remove_file(world.rig.cluster.settings.allocation_file.as_ref().unwrap()).unwrap();
+    let refusal = world.rig.admin("refreshQueues", &proto::Empty {}).unwrap_err();
+    assert!(refusal.message.contains("there is no file"), "{}", refusal.message);
+    assert!(world.rig.cluster.books.read().find_queue("root.a").is_some());
+}
+
+fn first_remedy(world: &mut World, app: usize) -> Option<(String, String)> {
+    let cluster = world.rig.cluster.clone();
+    let waits = world.rig.run(cluster.explain(world.apps[app].id)).unwrap();
+    waits[0].0.cause.remedy().map(|remedy| (remedy.key.clone(), remedy.value.clone()))
+}
+
+#[test]
+fn a_fair_file_can_cap_root_and_have_no_smallest_container() {
+    let mut world = World::play(
+        "set yarn.scheduler.minimum-allocation-mb=0 yarn.scheduler.minimum-allocation-vcores=0
+         fair <queue name='root'><maxResources>3072 mb, 8 vcores</maxResources></queue>
+         node n1 8G
+         app a1 queue=a
+         app a2 queue=b
+         ask a1 2x1G
+         ask a2 3x1G
+         expect a1,a2 tasks=3",
+    );
+    assert_eq!(first_remedy(&mut world, 1).unwrap().0, "maxResources of queue root");
+    world.then("finish a1 1 \n expect a2 tasks=2");
+}
+
+#[test]
+fn the_remedy_for_a_queue_made_on_demand_is_in_its_template() {
+    for keys in [
+        "auto-queue-creation-v2.enabled=true auto-queue-creation-v2.template.maximum-capacity=25",
+        "auto-create-child-queue.enabled=true leaf-queue-template.capacity=25 \
+         leaf-queue-template.maximum-capacity=25 leaf-queue-template.user-limit-factor=4",
+    ] {
+        let mut world = World::play(&format!(
+            "queue root.p capacity=100 {keys}
+             set cs.queue-mappings=u:u1:root.p.x
+             node n1 8G
+             app a1
+             ask a1 3x1G
+             expect a1 tasks=2"
+        ));
+        let (key, value) = first_remedy(&mut world, 0).unwrap();
+        world.then(&format!("set {key}={value} \n refresh \n expect a1 tasks=3"));
+    }
+}
+
+#[test]
+fn no_user_limit_is_suggested_that_a_refresh_would_refuse() {
+    let mut world = World::play(
+        "queue root.a capacity=100 minimum-user-limit-percent=25 user-settings.zed.weight=4
+         set cs.maximum-am-resource-percent=1
+         node n1 8G
+         app a1 queue=a
+         app a2 queue=a user=u2
+         ask a2 1x1G at=n9 strict=true
+         sleep 1
+         ask a1 8x1G
+         expect a1 tasks=1..7",
+    );
+    assert_eq!(first_remedy(&mut world, 0), None);
+}

@@ -1,5 +1,7 @@
 //! Finds the cause. What no waiting can cure comes first, then limits, then the lack of room.
 
+use std::collections::BTreeSet;
+
 use heddle_model::{Resource, SchedulerKind};
 
 use super::{Cause, NoPreemption, Wait, WaitingAsk};
@@ -108,6 +110,9 @@ impl Scheduler {
     fn ask_cause(&self, key: AskKey) -> Cause {
         let ask = &self.asks[key];
         let nodes = match self.usable_nodes(ask) {
+            Ok(_) if ask.unheld() == 0 && self.movable_hold(ask).is_none() => {
+                ask.held.iter().collect::<BTreeSet<_>>().into_iter().map(|&node| &self.nodes[node]).collect()
+            }
             Ok(nodes) => nodes,
             Err(cause) => return cause,
         };
@@ -130,6 +135,11 @@ impl Scheduler {
                 (_, Some(queue)) => return Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() },
                 (Some(alarm), _) => return Cause::LocalityDelay { left: alarm.since(self.now) },
                 (None, None) => {}
+            }
+            // Holds, and nodes that have shrunk, can take a queue to the size of the cluster while a node has room.
+            let mut lineage = self.books.lineage(self.books.apps[ask.app].queue);
+            if let Some(queue) = lineage.find(|&queue| self.is_short(queue, ask)) {
+                return self.maximum_cause(queue, ask);
             }
         }
         // Space counts as free only on a node that is not held, and has enough of every type for some container.
@@ -188,11 +198,9 @@ impl Scheduler {
         let limit = books.limit_of(book.queue, book.user, partition, Among::Active);
         // A queue whose maximum is the whole partition is not what limits anyone when that is full.
         let binds = |&queue: &QueueKey| {
-            let is_capped = books.queues[queue].parent.is_some_and(|parent| {
-                let above = books.queues[parent].shares[partition].maximum;
-                !books.rules.fits(&books.rules.down(above), &books.queues[queue].shares[partition].maximum)
-            });
-            is_capped && !books.rules.fits(&ask.largest_size(), &books.own_room(queue, partition))
+            let above = books.rules.down(books.maximum_above(queue, partition));
+            let is_capped = !books.rules.fits(&above, &books.queues[queue].shares[partition].maximum);
+            is_capped && self.is_short(queue, ask)
         };
         let of_user =
             limit.filter(|limit| !books.scale(partition).at_most(&used, limit)).map(|limit| Cause::UserLimit {
@@ -202,16 +210,17 @@ impl Scheduler {
                 used,
                 remedy: self.user_remedy(ask),
             });
-        let of_queue = books.lineage(book.queue).find(binds).map(|queue| {
-            let (path, share) = (books.queues[queue].path.clone(), &books.queues[queue].shares[partition]);
-            Cause::QueueMaximum {
-                queue: path,
-                maximum: share.maximum,
-                used: share.used.amount,
-                remedy: self.maximum_remedy(queue, ask),
-            }
-        });
-        of_queue.or(of_user)
+        books.lineage(book.queue).find(binds).map(|queue| self.maximum_cause(queue, ask)).or(of_user)
+    }
+
+    fn is_short(&self, queue: QueueKey, ask: &Ask) -> bool {
+        !self.books.rules.fits(&ask.largest_size(), &self.books.own_room(queue, ask.partition))
+    }
+
+    fn maximum_cause(&self, key: QueueKey, ask: &Ask) -> Cause {
+        let (queue, remedy) = (&self.books.queues[key], self.maximum_remedy(key, ask));
+        let share = &queue.shares[ask.partition];
+        Cause::QueueMaximum { queue: queue.path.clone(), maximum: share.maximum, used: share.used.amount, remedy }
     }
 
     fn why_no_preemption(&self, app: AppKey) -> NoPreemption {

@@ -73,7 +73,14 @@ impl Scheduler {
             ("user-limit-factor", (needed / capacity * 10.0).ceil() / 10.0)
         } else {
             let current = scale.measure(&books.current_capacity(book.queue, partition)).0;
-            ("minimum-user-limit-percent", (needed / current * 100.0).ceil().min(100.0))
+            // A file in which the heaviest user's share comes to more than all is refused.
+            let heaviest = books.queues[book.queue].policy.user_weights.values().fold(1.0, |most, &own| own.max(most));
+            let percent = (needed / current * 100.0).ceil().min((100.0 / f64::from(heaviest)).floor());
+            let limit = books.rules.times_ceil(books.current_capacity(book.queue, partition), percent / 100.0);
+            if !scale.at_most(&user.shares[partition].used, &books.weighted(book.user, books.rules.up(limit))) {
+                return None;
+            }
+            ("minimum-user-limit-percent", percent)
         };
         (value.is_finite() && user.weight > 0.0)
             .then(|| Remedy { key: self.key(book.queue, None, name, ""), value: value.to_string() })
@@ -84,7 +91,7 @@ impl Scheduler {
         let (books, queue) = (&self.books, &self.books.queues[key]);
         let share = &queue.shares[ask.partition];
         let needed = books.rules.up(share.used.amount + ask.largest_size()).each_max(share.maximum);
-        let above = books.queues[queue.parent?].shares[ask.partition].maximum;
+        let above = books.maximum_above(key, ask.partition);
         let types = books.policy.resource_types.all().iter().zip(needed.amounts());
         let value = match (books.policy.kind, queue.policy.share_of(&books.partitions[ask.partition].label).maximum[0])
         {
@@ -110,7 +117,8 @@ impl Scheduler {
 
     /// `partition` is given for a key that each label has its own of.
     fn key(&self, queue: QueueKey, partition: Option<PartitionId>, in_capacity: &str, in_fair: &str) -> String {
-        let path = &self.books.queues[queue].path;
+        let queue = &self.books.queues[queue];
+        let path = queue.policy.template_path.as_deref().unwrap_or(&queue.path);
         match (self.books.policy.kind, partition.map_or("", |partition| &self.books.partitions[partition].label)) {
             (SchedulerKind::Fair, _) => format!("{in_fair} of queue {path}"),
             (SchedulerKind::Capacity, "") => format!("{CAPACITY}.{path}.{in_capacity}"),

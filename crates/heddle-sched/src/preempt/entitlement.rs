@@ -4,10 +4,11 @@ use heddle_model::{Ordering, Resource, Time, WithinQueues};
 
 use super::Starved;
 use super::ideal::Standings;
-use super::round::{Round, Victim};
+use super::round::Round;
+use super::victims::Victim;
 use crate::asks::Ask;
+use crate::constraints::needs_company;
 use crate::limits::Among;
-use crate::rank::Rank;
 use crate::{AppKey, QueueKey};
 
 /// The promise that an ask is preempting under.
@@ -52,11 +53,15 @@ impl Round<'_> {
         }
     }
 
-    /// Whether the app has anything that could be taken under this motive.
+    /// Whether the app still has anything that could be taken under this motive.
     pub(super) fn may_lose(&self, motive: Motive<'_>, app: AppKey) -> bool {
         let leaf = self.scheduler.books.apps[app].queue;
         match motive {
-            Motive::Guarantee(standings) => standings[&leaf].target != Resource::ZERO,
+            Motive::Guarantee(standings) => {
+                let (standing, used, lost) = (&standings[&leaf], self.of_queue(leaf), self.lost_by(leaf));
+                let is_owed = |kind: usize| used[kind] > standing.floor[kind] && lost[kind] < standing.target[kind];
+                (0..self.scheduler.books.rules.width).any(is_owed)
+            }
             Motive::WithinQueue(_) => true,
             Motive::FairShare(_) => {
                 self.scheduler.books.queues[leaf].policy.preemption.gives_to_others
@@ -66,14 +71,17 @@ impl Round<'_> {
     }
 
     /// Whether `victim` may be killed for the ask, along with `others`.
-    pub(super) fn may_take(&self, motive: Motive<'_>, ask: &Ask, victim: &Victim, others: &[&Victim]) -> bool {
+    pub(super) fn may_take(&self, motive: Motive<'_>, ask: &Ask, victim: &Victim<'_>, others: &[Victim<'_>]) -> bool {
         let (books, apps) = (&self.scheduler.books, &self.scheduler.apps);
         let (taker, giver) = (&books.apps[ask.app], &books.apps[victim.app]);
-        let sum = |counts: &dyn Fn(&Victim) -> bool| {
-            others.iter().filter(|other| counts(other)).fold(Resource::ZERO, |sum, other| sum + other.size)
+        let sum = |counts: &dyn Fn(&Victim<'_>) -> bool| {
+            others.iter().filter(|other| counts(other)).fold(Resource::ZERO, |sum, other| sum + *other.size)
         };
         match motive {
-            _ if victim.app == ask.app => false,
+            // It would only be handed a part of the space that it had lost.
+            _ if victim.app == ask.app || self.gains_on(victim.app, victim.node) => false,
+            // The ask might then no longer accept the node.
+            _ if victim.is_tagged && ask.any.spec.constraint.as_deref().is_some_and(needs_company) => false,
             Motive::Guarantee(standings) => {
                 let (standing, share) = (&standings[&giver.queue], &books.queues[giver.queue].shares[self.partition]);
                 let before = self.of_queue(giver.queue) - sum(&|other| books.apps[other.app].queue == giver.queue);
@@ -84,7 +92,7 @@ impl Round<'_> {
                 // One of the two may end on the wrong side of its share. If both did, they would take turns for ever.
                 let ends_level =
                     books.rules.fits(&(self.of_queue(taker.queue) + *ask.size()), &standings[&taker.queue].ideal)
-                        || books.rules.fits(&standing.floor, &(before - victim.size));
+                        || books.rules.fits(&standing.floor, &(before - *victim.size));
                 let masters = share.masters
                     - self.masters_lost_by(giver.queue)
                     - sum(&|other| other.is_master && books.apps[other.app].queue == giver.queue);
@@ -100,7 +108,7 @@ impl Round<'_> {
                 let scale = books.scale(self.partition);
                 let limit = |user| books.weighted(user, books.user_limit(giver.queue, self.partition, Among::All));
                 let after =
-                    self.of_user(giver.user) - sum(&|other| books.apps[other.app].user == giver.user) - victim.size;
+                    self.of_user(giver.user) - sum(&|other| books.apps[other.app].user == giver.user) - *victim.size;
                 let (own, theirs) = (apps[ask.app].priority, apps[victim.app].priority);
                 let is_for_user = giver.user != taker.user
                     && scale.at_most(&(self.of_user(taker.user) + *ask.size()), &limit(taker.user));
@@ -116,7 +124,7 @@ impl Round<'_> {
                     }
             }
             Motive::FairShare(_) => {
-                let after = self.of_app(victim.app) - sum(&|other| other.app == victim.app) - victim.size;
+                let after = self.of_app(victim.app) - sum(&|other| other.app == victim.app) - *victim.size;
                 self.fair_size(giver.queue, &after) >= self.fair_share_of(victim.app)
             }
         }
@@ -138,9 +146,8 @@ impl Round<'_> {
         let leaf = self.scheduler.books.apps[app].queue;
         let queue = &self.scheduler.books.queues[leaf];
         let whole = self.fair_size(leaf, &queue.shares[self.partition].fair_share);
-        let first = || self.apps_in[&leaf].iter().copied().min_by_key(|&app| Rank::by_age(&self.scheduler.apps[app]));
         match queue.policy.ordering {
-            Ordering::Standard if first() == Some(app) => whole,
+            Ordering::Standard if self.apps_in[&leaf].first() == Some(&app) => whole,
             Ordering::Standard => 0.0,
             _ => whole / queue.running_apps.max(1) as f64,
         }

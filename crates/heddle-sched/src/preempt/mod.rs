@@ -7,6 +7,7 @@
 mod entitlement;
 mod ideal;
 mod round;
+mod victims;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use heddle_model::{AppId, ContainerId, PreemptionPolicy, Serial, Time};
 use rustc_hash::FxHashMap;
 
 use self::round::{Plan, Round};
+use crate::asks::Ask;
 use crate::containers::{Ended, Spec};
 use crate::explain::NoPreemption;
 use crate::{AppKey, NodeKey, QueueKey, Scheduler};
@@ -109,22 +111,20 @@ impl Scheduler {
         has_acted
     }
 
-    /// A plan may have counted on room that an earlier one, which is not yet due, leaves over.
+    /// A plan may have counted on earlier ones that are not yet due, and so need more victims now, or none.
     fn carry_out(&mut self, plan: &Plan) -> bool {
-        let Some(ask) = self.asks.get(plan.ask) else { return false };
-        let (node, is_claimed) = (&self.nodes[plan.node], self.preemption.claimed.contains(&plan.node));
-        let mut room = node.free + node.dying_size();
-        plan.victims.iter().for_each(|(app, serial)| room += self.apps[*app].containers[*serial].spec.size);
-        node.holds.iter().filter(|_| is_claimed).for_each(|&holder| room -= *self.asks[holder].size());
+        let Some(ask) = self.asks.get(plan.ask).filter(|ask| self.level_on(ask, plan.node).is_some()) else {
+            return false;
+        };
+        let is_claimed = self.preemption.claimed.contains(&plan.node);
         let spare_hold = ask.held.iter().copied().filter(|held| !self.preemption.claimed.contains(held));
         let spare_hold = spare_hold.max_by_key(|&held| held == plan.node);
-        if !self.books.rules.fits(ask.size(), &room)
-            || ask.unheld() == 0 && spare_hold.is_none()
-            || !self.has_room_for(plan, spare_hold.is_some())
-        {
-            return false;
-        }
-        for &(app, serial) in &plan.victims {
+        let is_enough = |victims: &&[(AppKey, Serial)]| {
+            self.node_has_room(plan, victims) && (spare_hold.is_some() || self.queues_have_room(ask, victims))
+        };
+        let victims = [&[], &plan.victims[..]].into_iter().find(is_enough);
+        let Some(victims) = victims.filter(|_| ask.unheld() > 0 || spare_hold.is_some()) else { return false };
+        for &(app, serial) in victims {
             let id = self.grant_of(app, serial).id;
             let ended = self.kill_container(app, id);
             self.notices.extend(ended.map(|ended| Notice::Preempted(id, ended)));
@@ -142,19 +142,24 @@ impl Scheduler {
         true
     }
 
+    fn node_has_room(&self, plan: &Plan, victims: &[(AppKey, Serial)]) -> bool {
+        let node = &self.nodes[plan.node];
+        let mut room = node.free + node.dying_size();
+        victims.iter().for_each(|(app, serial)| room += self.apps[*app].containers[*serial].spec.size);
+        if self.preemption.claimed.contains(&plan.node) {
+            node.holds.iter().for_each(|&holder| room -= *self.asks[holder].size());
+        }
+        self.books.rules.fits(self.asks[plan.ask].size(), &room)
+    }
+
     /// Whether the maxima above the ask leave room for it once the victims are gone.
-    fn has_room_for(&self, plan: &Plan, is_counted: bool) -> bool {
-        let (books, ask) = (&self.books, &self.asks[plan.ask]);
-        let below_root = books.lineage(books.apps[ask.app].queue).filter(|&queue| queue != books.root);
-        is_counted
-            || below_root.into_iter().all(|queue| {
-                let inside =
-                    plan.victims.iter().filter(|(app, _)| books.lineage(books.apps[*app].queue).any(|q| q == queue));
-                let freed = inside.map(|(app, serial)| self.apps[*app].containers[*serial].spec.size);
-                books
-                    .rules
-                    .fits(ask.size(), &freed.fold(books.own_room(queue, ask.partition), |room, size| room + size))
-            })
+    fn queues_have_room(&self, ask: &Ask, victims: &[(AppKey, Serial)]) -> bool {
+        let books = &self.books;
+        books.limiting(books.apps[ask.app].queue, ask.partition).all(|queue| {
+            let inside = victims.iter().filter(|(app, _)| books.lineage(books.apps[*app].queue).any(|q| q == queue));
+            let freed = inside.map(|(app, serial)| self.apps[*app].containers[*serial].spec.size);
+            books.rules.fits(ask.size(), &freed.fold(books.own_room(queue, ask.partition), |room, size| room + size))
+        })
     }
 
     fn warn(&mut self, mut warned: BTreeMap<AppKey, Vec<ContainerId>>) {

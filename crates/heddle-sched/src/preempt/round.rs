@@ -1,13 +1,14 @@
 //! One round of planning in one partition. It reads the scheduler and changes nothing.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hash::Hash;
 
 use heddle_model::{PreemptionPolicy, Resource, SchedulerKind, Serial};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entitlement::Motive;
+use super::victims::Victim;
 use super::{Starved, ideal};
 use crate::asks::Ask;
 use crate::explain::NoPreemption;
@@ -27,19 +28,11 @@ pub(super) struct Plan {
     pub(super) victims: Vec<(AppKey, Serial)>,
 }
 
-pub(super) struct Victim {
-    pub(super) app: AppKey,
-    pub(super) size: Resource,
-    pub(super) is_master: bool,
-    serial: Serial,
-    node: NodeKey,
-}
-
 pub(super) struct Round<'a> {
     pub(super) scheduler: &'a Scheduler,
     pub(super) partition: PartitionId,
     policy: &'a PreemptionPolicy,
-    /// The admitted apps of each leaf.
+    /// The admitted apps of each leaf, the oldest of the highest priority first.
     pub(super) apps_in: FxHashMap<QueueKey, Vec<AppKey>>,
     /// How many containers each ask still needs room for.
     unplanned: FxHashMap<AskKey, u32>,
@@ -55,6 +48,7 @@ pub(super) struct Round<'a> {
     lost: Sums<QueueKey>,
     masters_lost: Sums<QueueKey>,
     taken: FxHashSet<(AppKey, Serial)>,
+    gained: FxHashSet<(AppKey, NodeKey)>,
     rows_used: HashMap<(AskKey, Name), u32>,
     plans: Vec<Plan>,
     work: u64,
@@ -81,7 +75,7 @@ impl<K> Default for Sums<K> {
 impl<'a> Round<'a> {
     pub(super) fn new(scheduler: &'a Scheduler, policy: &'a PreemptionPolicy, partition: PartitionId) -> Round<'a> {
         let (queues, users, apps, nodes, toward_maxima, lost, masters_lost) = Default::default();
-        let (apps_in, unplanned, roomy, taken, rows_used, plans) = Default::default();
+        let (apps_in, unplanned, roomy, taken, gained, rows_used, plans) = Default::default();
         Round {
             scheduler,
             partition,
@@ -97,6 +91,7 @@ impl<'a> Round<'a> {
             lost,
             masters_lost,
             taken,
+            gained,
             rows_used,
             plans,
             work: 0,
@@ -143,6 +138,10 @@ impl<'a> Round<'a> {
         book.granted.amount + book.held.amount + self.apps.of(app)
     }
 
+    pub(super) fn gains_on(&self, app: AppKey, node: NodeKey) -> bool {
+        self.gained.contains(&(app, node))
+    }
+
     pub(super) fn lost_by(&self, leaf: QueueKey) -> Resource {
         self.lost.of(leaf)
     }
@@ -159,7 +158,12 @@ impl<'a> Round<'a> {
             let claims = ask.held.iter().filter(|node| scheduler.preemption.claimed.contains(node)).count();
             self.count(ask.app, *ask.size() * (claims as i64 - ask.held.len() as i64));
             let is_choosy = scheduler.lines[own_line(partition)].apps.get(ask.app).is_some_and(|spot| spot.delayed);
-            if ask.any.count as usize > claims && scheduler.apps[ask.app].is_admitted() && !is_choosy {
+            // Growth in cores alone would kill for memory that it does not need, under a maximum that is overdrawn.
+            if ask.size().memory() > 0
+                && ask.any.count as usize > claims
+                && scheduler.apps[ask.app].is_admitted()
+                && !is_choosy
+            {
                 self.unplanned.insert(key, ask.any.count - claims as u32);
                 waiting.push(key);
             }
@@ -167,6 +171,7 @@ impl<'a> Round<'a> {
         for (key, _) in scheduler.apps.iter().filter(|(_, app)| app.is_admitted()) {
             self.apps_in.entry(books.apps[key].queue).or_default().push(key);
         }
+        self.apps_in.values_mut().for_each(|apps| apps.sort_by_key(|&app| Rank::by_age(&scheduler.apps[app])));
         let here = scheduler.nodes.iter().filter(|(_, node)| node.partition == partition);
         self.roomy = here
             .map(|(key, _)| key)
@@ -248,56 +253,38 @@ impl<'a> Round<'a> {
             if self.work < BUDGET && self.wants_more(motive, key) {
                 verdicts.insert(ask.app, NoPreemption::NoVictims);
                 let victims = victims.get_or_insert_with(|| self.victims(motive, apps));
-                self.work += (victims.len() + self.roomy.len()) as u64;
-                self.plan_ask(motive, key, victims);
+                let passed_over = self.plan_ask(motive, key, victims);
+                passed_over.into_iter().rev().for_each(|victim| victims.push_front(victim));
             }
         }
-    }
-
-    /// In the order that they are taken.
-    fn victims(&self, motive: Motive<'_>, apps: &[AppKey]) -> Vec<Victim> {
-        let (scheduler, books) = (self.scheduler, &self.scheduler.books);
-        let mut victims = Vec::new();
-        for &key in apps.iter().filter(|&&app| self.may_lose(motive, app)) {
-            let app = &scheduler.apps[key];
-            let rank = Reverse(Rank::of_app(books, key, app, Resource::ZERO));
-            // Inside a queue, users who have stopped asking go first: they will not take the space back.
-            let is_asking = matches!(motive, Motive::WithinQueue(_)) && books.users[books.apps[key].user].active;
-            for (serial, container) in app.containers.iter() {
-                let (spec, node) = (&container.spec, &scheduler.nodes[container.node]);
-                if node.partition == self.partition {
-                    let is_unmarked = !scheduler.preemption.marks.contains_key(&(key, serial));
-                    let is_own = spec.label == books.partitions[self.partition].label;
-                    let order =
-                        (spec.master, is_unmarked, is_own, is_asking, rank, Reverse(spec.priority), Reverse(serial));
-                    victims.push((
-                        order,
-                        Victim { app: key, size: spec.size, is_master: spec.master, serial, node: container.node },
-                    ));
-                }
-            }
-        }
-        victims.sort_unstable_by_key(|(order, _)| *order);
-        victims.into_iter().map(|(_, victim)| victim).collect()
     }
 
     /// Piles up victims by node. The first node where they make enough room is the one that is cleared.
-    fn plan_ask(&mut self, motive: Motive<'_>, key: AskKey, victims: &[Victim]) {
+    /// It takes victims from the front, and returns those that a later ask may yet use.
+    fn plan_ask(&mut self, motive: Motive<'_>, key: AskKey, victims: &mut VecDeque<Victim<'a>>) -> Vec<Victim<'a>> {
         let ask = &self.scheduler.asks[key];
+        self.work += self.roomy.len() as u64;
         for index in 0..self.roomy.len() {
             self.use_free_room(motive, key, self.roomy[index]);
         }
-        let mut piles: FxHashMap<NodeKey, Vec<&Victim>> = FxHashMap::default();
-        for victim in victims {
-            if self.taken.contains(&(victim.app, victim.serial)) || !self.will_do(key, victim.node) {
+        let (mut piles, mut passed_over) = (FxHashMap::<NodeKey, Vec<Victim<'a>>>::default(), Vec::new());
+        let mut wants_more = self.wants_more(motive, key);
+        while wants_more && let Some(victim) = victims.pop_front() {
+            self.work += 1;
+            if !self.may_lose(motive, victim.app) {
+                while victims.pop_front_if(|next| next.app == victim.app).is_some() {}
                 continue;
-            } else if !self.wants_more(motive, key) {
-                return;
+            } else if self.taken.contains(&(victim.app, victim.serial)) {
+                continue;
+            }
+            passed_over.push(victim);
+            if !self.will_do(key, victim.node) {
+                continue;
             }
             // Plans made since may have used up what the pile's owners can lose.
             let pile = piles.entry(victim.node).or_default();
             for earlier in std::mem::take(pile).into_iter().chain([victim]) {
-                if self.may_take(motive, ask, earlier, pile) {
+                if self.may_take(motive, ask, &earlier, pile) {
                     pile.push(earlier);
                 }
             }
@@ -310,8 +297,10 @@ impl<'a> Round<'a> {
                 }
                 self.commit(key, victim.node, &std::mem::take(pile));
                 self.use_free_room(motive, key, victim.node);
+                wants_more = self.wants_more(motive, key);
             }
         }
+        passed_over
     }
 
     fn use_free_room(&mut self, motive: Motive<'_>, key: AskKey, node: NodeKey) {
@@ -343,18 +332,18 @@ impl<'a> Round<'a> {
     }
 
     /// On the node, and under the maxima of the ask's queues.
-    fn makes_room(&self, key: AskKey, node: NodeKey, victims: &[&Victim]) -> bool {
+    fn makes_room(&self, key: AskKey, node: NodeKey, victims: &[Victim<'_>]) -> bool {
         let (books, ask) = (&self.scheduler.books, &self.scheduler.asks[key]);
         let fits = |room: Resource, within: QueueKey| {
             let inside = victims
                 .iter()
                 .filter(|victim| books.lineage(books.apps[victim.app].queue).any(|queue| queue == within));
-            books.rules.fits(ask.size(), &inside.fold(room, |room, victim| room + victim.size))
+            books.rules.fits(ask.size(), &inside.fold(room, |room, victim| room + *victim.size))
         };
-        let mut below_root = books.lineage(books.apps[ask.app].queue).filter(|&queue| queue != books.root);
+        let mut limiting = books.limiting(books.apps[ask.app].queue, self.partition);
         fits(self.room_on(node), books.root)
             && (self.replaces_hold(key, ask)
-                || below_root
+                || limiting
                     .all(|queue| fits(books.own_room(queue, self.partition) - self.toward_maxima.of(queue), queue)))
     }
 
@@ -363,19 +352,20 @@ impl<'a> Round<'a> {
         self.unplanned[&key] > ask.unheld()
     }
 
-    fn commit(&mut self, key: AskKey, node: NodeKey, victims: &[&Victim]) {
+    fn commit(&mut self, key: AskKey, node: NodeKey, victims: &[Victim<'_>]) {
         let (books, ask, place) = (&self.scheduler.books, &self.scheduler.asks[key], &self.scheduler.nodes[node]);
         let counted = if self.replaces_hold(key, ask) { Resource::ZERO } else { *ask.size() };
         books.lineage(books.apps[ask.app].queue).for_each(|queue| self.toward_maxima.add(queue, counted));
         self.count(ask.app, *ask.size());
+        self.gained.insert((ask.app, node));
         self.nodes.add(node, Resource::ZERO - *ask.size());
         for victim in victims {
             let leaf = books.apps[victim.app].queue;
-            books.lineage(leaf).for_each(|queue| self.toward_maxima.add(queue, Resource::ZERO - victim.size));
-            self.count(victim.app, Resource::ZERO - victim.size);
-            self.nodes.add(node, victim.size);
-            self.lost.add(leaf, victim.size);
-            self.masters_lost.add(leaf, victim.size * victim.is_master.into());
+            books.lineage(leaf).for_each(|queue| self.toward_maxima.add(queue, Resource::ZERO - *victim.size));
+            self.count(victim.app, Resource::ZERO - *victim.size);
+            self.nodes.add(node, *victim.size);
+            self.lost.add(leaf, *victim.size);
+            self.masters_lost.add(leaf, *victim.size * victim.is_master.into());
             self.taken.insert((victim.app, victim.serial));
         }
         for name in [&place.host, &place.rack].into_iter().filter(|name| ask.places.contains_key(*name)) {

@@ -33,18 +33,22 @@ pub(super) fn warnings(preview: &Preview, review: &Review) -> Vec<Problem> {
         let [limit, master] = [limit, preview.master].map(|own| size(&own, policy));
         let effect = match (policy.kind, count) {
             (SchedulerKind::Fair, 0) => format!("no AM of {master} can start"),
-            _ => format!("only one AM of {master} starts and their next app waits"),
+            _ => format!("only one AM of {master} starts and the next app waits"),
         };
         let remedy = match (enough, policy.kind) {
             (Some(share), _) => format!("{share} would fit two"),
             (None, SchedulerKind::Capacity) => {
                 "no value would fit two, so raise its capacity or user-limit-factor".to_owned()
             }
+            (None, SchedulerKind::Fair) if books.queue(key).share().maximum.memory() < 2 * preview.master.memory() => {
+                "no share would fit two, so raise its maxResources".to_owned()
+            }
             (None, SchedulerKind::Fair) => {
                 "no share would fit two, so set it to -1 or raise its maxResources".to_owned()
             }
         };
-        let message = format!("in {path}, one user's AMs may hold {limit}, so {effect}; {remedy}");
+        let whose = if policy.kind == SchedulerKind::Fair { "all" } else { "one user's" };
+        let message = format!("in {path}, {whose} AMs may hold {limit}, so {effect}; {remedy}");
         Some(source(review, policy.kind, path).problem(message))
     };
     cramped.into_iter().filter_map(warning).collect()
