@@ -15,7 +15,8 @@ from figures import HEADLINES, Comparison
 from programs import ROOT, Failure, Hadoop, Heddle
 from trial import measure
 
-USUAL_LOADS = ["churn", "fair", "users", "steady", "scale"]
+# Hadoop takes too long to set up `scale`.
+USUAL_LOADS = ["churn", "fair", "users", "steady"]
 PASSED_ON = {"--warm-up": "TIME", "--duration": "TIME", "--nodes": "N", "--apps": "N"}
 
 
