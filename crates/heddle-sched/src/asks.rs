@@ -9,6 +9,9 @@ use crate::books::Usage;
 use crate::containers::{Phase, Spec};
 use crate::{AppKey, AskKey, Name, NodeKey, PartitionId, Scheduler};
 
+/// An app keeps room for this many grants in flight. Most have one large burst, and would keep its room for ever.
+const UNCOLLECTED_KEPT: usize = 32;
+
 /// One line of an AM's table. It replaces the line with the same priority, request id and place.
 #[derive(Clone, Debug)]
 pub struct Row {
@@ -101,6 +104,9 @@ impl Scheduler {
             if let Some(container) = app.containers.get_mut(serial).filter(|known| known.phase == Phase::Granted) {
                 container.phase = Phase::Collected(self.now);
             }
+        }
+        if app.uncollected.is_empty() {
+            app.uncollected.shrink_to(UNCOLLECTED_KEPT);
         }
     }
 

@@ -197,11 +197,25 @@ impl Books {
 
     /// The limit of a user of weight 1. A user at or under it gets one more container.
     pub(crate) fn user_limit(&self, leaf: QueueKey, partition: PartitionId, among: Among) -> Resource {
+        self.user_limit_after(leaf, partition, among, Resource::ZERO)
+    }
+
+    /// At least what that comes to once an active user has been granted `more`. It rises no faster than `more` does.
+    pub(crate) fn user_limit_after(
+        &self,
+        leaf: QueueKey,
+        partition: PartitionId,
+        among: Among,
+        more: Resource,
+    ) -> Resource {
         let (rules, scale, queue) = (&self.rules, self.scale(partition), &self.queues[leaf]);
-        let (share, current) = (&queue.shares[partition], self.current_capacity(leaf, partition));
+        let (share, mut current) = (&queue.shares[partition], self.current_capacity(leaf, partition));
+        if rules.calculator == Calculator::Memory && current.memory() == (share.used.amount + rules.minimum).memory() {
+            current += more;
+        }
         let floor = rules.times_ceil(current, queue.policy.minimum_user_share.into());
         let (shared, weight) = match among {
-            Among::Active | Among::Borrowers => (share.used_by_active + rules.minimum, queue.active_weight),
+            Among::Active | Among::Borrowers => (share.used_by_active + more + rules.minimum, queue.active_weight),
             Among::All => (current, queue.total_weight),
         };
         let split = if weight > 0 { rules.times_ceil(shared, FIXED_ONE / weight as f64) } else { Resource::ZERO };

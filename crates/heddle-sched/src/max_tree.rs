@@ -34,14 +34,12 @@ impl MaxTree {
             self.double();
         }
         let mut row = self.leaves + leaf;
-        self.cells[row * self.columns..][..self.columns].copy_from_slice(values);
-        while row > 1 {
+        let mut changed = overwrite(&mut self.cells[row * self.columns..], values.iter().copied());
+        while changed && row > 1 {
             row /= 2;
-            if !self.recompute(row) {
-                return false;
-            }
+            changed = self.recompute(row);
         }
-        true
+        changed
     }
 
     /// Offers `visit` the leaves that meet `need`, until it takes one.
@@ -69,11 +67,7 @@ impl MaxTree {
     fn recompute(&mut self, row: usize) -> bool {
         let (above, below) = self.cells.split_at_mut(2 * row * self.columns);
         let (left, right) = below[..2 * self.columns].split_at(self.columns);
-        let mut changed = false;
-        for ((cell, left), right) in above[row * self.columns..].iter_mut().zip(left).zip(right) {
-            changed |= std::mem::replace(cell, *left.max(right)) != *cell;
-        }
-        changed
+        overwrite(&mut above[row * self.columns..], left.iter().zip(right).map(|(left, right)| *left.max(right)))
     }
 
     fn double(&mut self) {
@@ -83,4 +77,12 @@ impl MaxTree {
         self.cells[self.leaves * self.columns..][..old_leaves.len()].copy_from_slice(&old_leaves);
         (1..self.leaves).rev().for_each(|row| _ = self.recompute(row));
     }
+}
+
+/// Returns whether any cell changed.
+fn overwrite(cells: &mut [i64], values: impl Iterator<Item = i64>) -> bool {
+    cells
+        .iter_mut()
+        .zip(values)
+        .fold(false, |changed, (cell, value)| changed | (std::mem::replace(cell, value) != value))
 }

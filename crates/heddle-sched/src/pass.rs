@@ -184,23 +184,26 @@ impl Scheduler {
         if limit.is_some_and(|limit| !books.scale(line.partition).at_most(&used, &limit)) {
             return line.limit_user(books, head);
         }
-        // Any grant can raise the limit, and so let back a user who goes before this one.
-        let most = if ask.mixed_sizes || line.has_limited_users(head.leaf) { 1 } else { ask.unheld().min(LONGEST_RUN) };
         let takes_any_node = !line.lends && ask.places.is_empty() && ask.any.spec.constraint.is_none();
-        let may_overtake = most > 1 && takes_any_node && books.has_plenty(head.leaf, line.partition, size);
+        let may_overtake = ask.unheld() > 1 && takes_any_node && books.has_plenty(head.leaf, line.partition, size);
+        // Any grant can raise the limit, and so let back a user who goes before this one.
+        let is_single = ask.mixed_sizes || line.has_limited_users(head.leaf) && !may_overtake;
+        let most = if is_single { 1 } else { ask.unheld().min(LONGEST_RUN) };
         let Some(room) = self.room_for(index, head, most) else { return };
         let (books, line) = (&self.books, &self.lines[index]);
-        // A user's limit never falls while they alone are served, so the one in hand is safe for the whole run.
+        let is_within = |taken: Resource, limit: Resource| books.scale(line.partition).at_most(&(used + taken), &limit);
+        let risen_limit =
+            |taken| books.weighted(head.user, books.user_limit_after(head.leaf, line.partition, line.among(), taken));
         let run = longest_run(most, |earlier| {
             let taken = size * earlier.into();
             let rank = || Rank::of_app(books, head.app, &self.apps[head.app], taken);
             books.rules.fits(&(taken + size), &room)
-                && limit.is_none_or(|limit| books.scale(line.partition).at_most(&(used + taken), &limit))
                 && match may_overtake {
                     // A user's apps still compete for that user's limit.
                     true => limit.is_none() || line.leads_its_user(head, rank),
                     false => line.stays_ahead(books, head, taken, rank()),
                 }
+                && limit.is_none_or(|limit| is_within(taken, limit) || is_within(taken, risen_limit(taken)))
         });
 
         let first = grants.len();

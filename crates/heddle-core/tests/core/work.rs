@@ -121,3 +121,17 @@ fn a_tagged_container_wakes_only_the_asks_that_count_it() {
     };
     assert_eq!(cost(10), cost(1000));
 }
+
+#[test]
+fn a_limit_that_rises_with_each_grant_does_not_break_up_a_run() {
+    let cost = |floor| {
+        let mut queue = open_queue("a", 1.0);
+        queue.minimum_user_share = floor;
+        let (mut rig, _) = Rig::cluster(&policy(vec![queue]), &[1000]);
+        let app = rig.start("u", "a");
+        let cost = rig.cost(|rig| rig.ask(app, vec![row("*", 900, gb(1))]));
+        assert_eq!(rig.tasks(app).len(), 900);
+        cost
+    };
+    assert_eq!(cost(0.001), cost(1.0));
+}
