@@ -186,9 +186,13 @@ impl Scheduler {
         }
         let takes_any_node = !line.lends && ask.places.is_empty() && ask.any.spec.constraint.is_none();
         let may_overtake = ask.unheld() > 1 && takes_any_node && books.has_plenty(head.leaf, line.partition, size);
-        // Any grant can raise the limit, and so let back a user who goes before this one.
-        let is_single = ask.mixed_sizes || line.has_limited_users(head.leaf) && !may_overtake;
-        let most = if is_single { 1 } else { ask.unheld().min(LONGEST_RUN) };
+        // Any grant can raise the limit, and so let back a user who goes before this one. Even with plenty, they must
+        // have that turn before the last grant, which takes this user out of the limit's sums.
+        let most = match line.has_limited_users(head.leaf) {
+            false if !ask.mixed_sizes => ask.unheld().min(LONGEST_RUN),
+            true if !ask.mixed_sizes && may_overtake => (ask.unheld() - 1).min(LONGEST_RUN),
+            _ => 1,
+        };
         let Some(room) = self.room_for(index, head, most) else { return };
         let (books, line) = (&self.books, &self.lines[index]);
         let is_within = |taken: Resource, limit: Resource| books.scale(line.partition).at_most(&(used + taken), &limit);
