@@ -91,7 +91,7 @@ fn assert_refused(keys: &str, wanted: &str) {
 #[test]
 fn no_keys_give_one_default_queue() {
     assert_eq!(policy(""), SchedulerPolicy::default());
-    assert_eq!(policy("cs.root.default.maximum-capacity=150"), SchedulerPolicy::default());
+    assert_eq!(policy("cs.root.default.maximum-capacity=-1"), SchedulerPolicy::default());
 }
 
 #[test]
@@ -270,8 +270,10 @@ fn hadoop_builds_the_same_trees() {
         .unwrap();
     let (trees, log) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
     assert_eq!(trees.lines().count(), cases.len(), "{log}");
-    for (keys, theirs) in cases.iter().zip(trees.lines()) {
+    let difference = |(keys, theirs): (&String, &str)| {
         let ours = outcome(keys).unwrap_or("refused".to_owned());
-        assert_eq!(ours, theirs, "{keys}\n{log}");
-    }
+        (ours != theirs).then(|| format!("{keys}\n  Heddle: {ours}\n  Hadoop: {theirs}\n"))
+    };
+    let differences: String = cases.iter().zip(trees.lines()).filter_map(difference).collect();
+    assert!(differences.is_empty(), "{differences}");
 }

@@ -135,12 +135,13 @@ impl Tree<'_> {
         Some([amount?; Resource::MAX_TYPES])
     }
 
-    /// For unlabelled nodes, -1 and anything above 100 both leave only the parent's.
+    /// For unlabelled nodes, -1 and anything above 100 both leave only the parent's. Reports show the latter as it is.
     fn maximum(&mut self, key: &str, unlabelled: bool) -> Option<Amounts> {
         let text = self.reader.text(key)?;
         if !text.starts_with('[') {
             let parse = |text: &str| match parse_float(text)? {
-                all if unlabelled && (all == -1.0 || all > 100.0) => Some(Amount::Fraction(1.0)),
+                -1.0 if unlabelled => Some(Amount::Fraction(1.0)),
+                over if unlabelled && over > 100.0 => Some(Amount::Fraction(over / 100.0)),
                 _ => percent(text),
             };
             let amount = self.reader.parsed(key, "a percentage from 0 to 100, with no % sign", parse);

@@ -90,11 +90,18 @@ public class Queues {
     var shares = queue.getQueueCapacities();
     var quotas = queue.getQueueResourceQuotas();
     float maximum = shares.getExistingNodeLabels().contains(label) ? shares.getMaximumCapacity(label) : 1;
+    float capacity = shares.getCapacity(label);
+    if (label.isEmpty() && !((AbstractLeafQueue) queue).getQueueContext().getConfiguration().isLegacyQueueMode()) {
+      // In this mode those fractions are worked out from the amounts, which are all zero.
+      capacity = (float) queue.getConfiguredCapacityVector(label).getMemory() / 100;
+      double most = queue.getConfiguredMaxCapacityVector(label).getMemory();
+      maximum = most > 0 ? (float) most / 100 : 1;
+    }
     boolean absolute = quotas.getConfiguredMinResource(label).getMemorySize() > 0;
     String guarantee =
         shares.getWeight(label) >= 0
             ? String.format(Locale.ROOT, "%.1fw", shares.getWeight(label))
-            : amount(quotas.getConfiguredMinResource(label), shares.getCapacity(label));
+            : amount(quotas.getConfiguredMinResource(label), capacity);
     return guarantee + ".." + amount(quotas.getConfiguredMaxResource(label), absolute ? 1 : maximum);
   }
 
