@@ -54,6 +54,8 @@ pub(crate) struct Ask {
     pub(crate) mixed_sizes: bool,
     /// The nodes that it holds, one for each of that many wanted containers.
     pub(crate) held: Vec<NodeKey>,
+    /// How many of those preemption has cleared for it.
+    pub(crate) claims: usize,
 }
 
 #[derive(Clone)]
@@ -171,6 +173,7 @@ impl Scheduler {
                 pinned: None,
                 mixed_sizes: false,
                 held: Vec::new(),
+                claims: 0,
             })
         })
     }

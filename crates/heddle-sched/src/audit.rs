@@ -109,6 +109,7 @@ impl Scheduler {
             app.containers.values().for_each(|container| granted += Usage::of(container.spec.size, 1));
             for ask in app.asks.values().map(|&ask| &self.asks[ask]) {
                 assert!(ask.held.len() <= ask.any.count as usize, "{:?} holds more than it wants", ask.id);
+                assert_eq!(ask.claims, ask.held.iter().filter(|node| self.preemption.claimed.contains(node)).count());
                 held += Usage::of(*ask.size(), ask.held.len() as i64);
             }
             assert_eq!((self.books.apps[key].granted, self.books.apps[key].held), (granted, held));

@@ -31,6 +31,7 @@ impl Scheduler {
         let (ask, holds) = (&mut self.asks[key], &mut self.nodes[node].holds);
         ask.held.remove(ask.held.iter().rposition(|&held| held == node).expect("the ask holds the node"));
         holds.remove(holds.iter().position(|&holder| holder == key).expect("the node is held for the ask"));
+        ask.claims -= usize::from(self.preemption.claimed.contains(&node));
         if holds.is_empty() {
             self.preemption.claimed.remove(&node);
         }
@@ -103,9 +104,15 @@ impl Scheduler {
         }
     }
 
+    /// Those that preemption did not make, newest first.
+    pub(crate) fn ordinary_holds(&self, ask: &Ask) -> impl Iterator<Item = NodeKey> {
+        let ordinary = ask.held.iter().rev().copied().filter(|node| !self.preemption.claimed.contains(node));
+        ordinary.take(ask.held.len() - ask.claims)
+    }
+
     /// A node that preemption has cleared is kept, or those who lost containers there would get the space back.
     pub(crate) fn movable_hold(&self, ask: &Ask) -> Option<NodeKey> {
-        ask.held.iter().copied().rfind(|node| !self.preemption.claimed.contains(node))
+        self.ordinary_holds(ask).next()
     }
 
     /// A hold was within every limit when it was made, and still counts, so moving it checks none.

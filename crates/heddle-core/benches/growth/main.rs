@@ -26,6 +26,9 @@ const BASE: Shape = Shape {
 
 const LARGE: Shape = Shape { nodes: 10_000, queues: 1000, ..BASE };
 
+/// Neighbours on a shared machine can halve its speed for seconds, so sizes take turns and the best try counts.
+const TRIES: usize = 5;
+
 type Series = (&'static str, &'static [usize], fn(usize) -> Shape);
 
 const SERIES: [Series; 11] = [
@@ -61,18 +64,23 @@ const SERIES: [Series; 11] = [
 fn main() {
     let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
     println!(
-        "{:<38}{:>12}{:>10}{:>8}{:>14}{:>14}",
-        "", "grants/s", "ns each", "growth", "with its end", "longest turn"
+        "{:<38}{:>12}{:>13}{:>10}{:>8}{:>14}{:>14}",
+        "", "grants/s", "slowest try", "ns each", "growth", "with its end", "longest turn"
     );
     for (name, sizes, shape_of) in SERIES.into_iter().filter(|(name, ..)| name.contains(&wanted)) {
+        let measure = |shape: Shape| if shape.preempts { loads::contend(shape) } else { loads::churn(shape) };
+        let mut costs: Vec<Vec<Cost>> = sizes.iter().map(|_| Vec::new()).collect();
+        for _ in 0..TRIES {
+            costs.iter_mut().zip(sizes).for_each(|(tries, &size)| tries.push(measure(shape_of(size))));
+        }
         let mut before = None;
-        for &size in sizes {
-            let shape = shape_of(size);
-            let Cost { grant_ns, life_ns, longest_turn } =
-                if shape.preempts { loads::contend(shape) } else { loads::churn(shape) };
-            let growth = before.replace(grant_ns).map(|before| format!("{:.2}x", grant_ns / before));
+        for (mut tries, size) in costs.into_iter().zip(sizes) {
+            tries.sort_by(|one, other| one.grant_ns.total_cmp(&other.grant_ns));
+            let (Cost { grant_ns, life_ns, longest_turn }, slowest) = (&tries[0], 1e9 / tries[TRIES - 1].grant_ns);
+            let growth = before.replace(*grant_ns).map(|before| format!("{:.2}x", grant_ns / before));
             let (rate, growth) = (1e9 / grant_ns, growth.unwrap_or_default());
-            println!("{size:>7} {name:<30}{rate:>12.0}{grant_ns:>10.0}{growth:>8}{life_ns:>14.0}{longest_turn:>14.1?}");
+            let rest = format!("{grant_ns:>10.0}{growth:>8}{life_ns:>14.0}{longest_turn:>14.1?}");
+            println!("{size:>7} {name:<30}{rate:>12.0}{slowest:>13.0}{rest}");
         }
     }
 }

@@ -117,8 +117,7 @@ impl Scheduler {
             return false;
         };
         let is_claimed = self.preemption.claimed.contains(&plan.node);
-        let spare_hold = ask.held.iter().copied().filter(|held| !self.preemption.claimed.contains(held));
-        let spare_hold = spare_hold.max_by_key(|&held| held == plan.node);
+        let spare_hold = self.ordinary_holds(ask).min_by_key(|&held| held != plan.node);
         let is_enough = |victims: &&[(AppKey, Serial)]| {
             self.node_has_room(plan, victims) && (spare_hold.is_some() || self.queues_have_room(ask, victims))
         };
@@ -138,6 +137,7 @@ impl Scheduler {
             }
             self.hold(plan.ask, plan.node);
             self.preemption.claimed.insert(plan.node);
+            self.asks[plan.ask].claims += 1;
         }
         true
     }
