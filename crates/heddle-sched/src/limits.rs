@@ -128,6 +128,11 @@ impl Books {
         share.maximum - share.used.amount
     }
 
+    /// Whether `size` would take the queue past its own maximum.
+    pub(crate) fn is_short(&self, queue: QueueKey, partition: PartitionId, size: &Resource) -> bool {
+        !self.rules.fits(size, &self.own_room(queue, partition))
+    }
+
     /// The leaf and its ancestors, but root only if its maximum is less than the partition.
     pub(crate) fn limiting(&self, leaf: QueueKey, partition: PartitionId) -> impl Iterator<Item = QueueKey> {
         let is_capped = self.queues[self.root].shares[partition].maximum != self.partitions[partition].total;

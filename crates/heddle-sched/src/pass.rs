@@ -12,7 +12,7 @@ use crate::preempt::Notice;
 use crate::rank::Rank;
 use crate::search::{Found, Site};
 use crate::seats::Parked;
-use crate::{AppKey, AskKey, QueueKey, Scheduler};
+use crate::{AppKey, AskKey, Scheduler};
 
 /// The most containers in one run of grants, so that a pass can yield in time.
 const LONGEST_RUN: u32 = 1024;
@@ -149,13 +149,12 @@ impl Scheduler {
             let capacity_root = (!is_fair).then_some(books.root);
             books.limiting(head.leaf, partition).chain(capacity_root).filter(|_| !lends)
         };
-        let is_short = |queue: QueueKey, size: &Resource| !rules.fits(size, &books.own_room(queue, partition));
-        let short = limiting().find(|&queue| is_short(queue, &size));
+        let short = limiting().find(|&queue| books.is_short(queue, partition, &size));
         if is_fair || lends {
             let rooms = limiting().map(|queue| books.own_room(queue, partition));
             let room = rooms.fold(Resource::ZERO.map(|_| i64::MAX), Resource::each_min);
             match short {
-                Some(short) if is_short(short, &rules.minimum) => line.stall(books, short),
+                Some(short) if books.is_short(short, partition, &rules.minimum) => line.stall(books, short),
                 Some(short) => self.park(index, head.ask, Parked::Short(short, size)),
                 None => return Some(room),
             }

@@ -142,8 +142,7 @@ impl Scheduler {
             None => line.seats.short.range(..),
         };
         let parked = parked.take_while(|((short_in, _), _)| queue.is_none_or(|queue| queue == *short_in));
-        let fitting = parked
-            .filter(|((queue, size), _)| self.books.rules.fits(size, &self.books.own_room(*queue, line.partition)));
+        let fitting = parked.filter(|((queue, size), _)| !self.books.is_short(*queue, line.partition, size));
         let woken: Vec<AskKey> = fitting.flat_map(|(_, asks)| asks).copied().collect();
         woken.into_iter().for_each(|ask| self.wake(index, ask));
     }

@@ -138,7 +138,7 @@ impl Scheduler {
             }
             // Holds, and nodes that have shrunk, can take a queue to the size of the cluster while a node has room.
             let mut lineage = self.books.lineage(self.books.apps[ask.app].queue);
-            if let Some(queue) = lineage.find(|&queue| self.is_short(queue, ask)) {
+            if let Some(queue) = lineage.find(|&queue| self.books.is_short(queue, ask.partition, &ask.largest_size())) {
                 return self.maximum_cause(queue, ask);
             }
         }
@@ -200,7 +200,7 @@ impl Scheduler {
         let binds = |&queue: &QueueKey| {
             let above = books.rules.down(books.maximum_above(queue, partition));
             let is_capped = !books.rules.fits(&above, &books.queues[queue].shares[partition].maximum);
-            is_capped && self.is_short(queue, ask)
+            is_capped && books.is_short(queue, partition, &ask.largest_size())
         };
         let of_user =
             limit.filter(|limit| !books.scale(partition).at_most(&used, limit)).map(|limit| Cause::UserLimit {
@@ -211,10 +211,6 @@ impl Scheduler {
                 remedy: self.user_remedy(ask),
             });
         books.lineage(book.queue).find(binds).map(|queue| self.maximum_cause(queue, ask)).or(of_user)
-    }
-
-    fn is_short(&self, queue: QueueKey, ask: &Ask) -> bool {
-        !self.books.rules.fits(&ask.largest_size(), &self.books.own_room(queue, ask.partition))
     }
 
     fn maximum_cause(&self, key: QueueKey, ask: &Ask) -> Cause {

@@ -72,11 +72,12 @@ impl Scheduler {
             let capacity = scale.measure(&scale.larger(share.guarantee, books.rules.minimum)).0;
             ("user-limit-factor", (needed / capacity * 10.0).ceil() / 10.0)
         } else {
-            let current = scale.measure(&books.current_capacity(book.queue, partition)).0;
+            let current = books.current_capacity(book.queue, partition);
             // A file in which the heaviest user's share comes to more than all is refused.
             let heaviest = books.queues[book.queue].policy.user_weights.values().fold(1.0, |most, &own| own.max(most));
-            let percent = (needed / current * 100.0).ceil().min((100.0 / f64::from(heaviest)).floor());
-            let limit = books.rules.times_ceil(books.current_capacity(book.queue, partition), percent / 100.0);
+            let percent =
+                (needed / scale.measure(&current).0 * 100.0).ceil().min((100.0 / f64::from(heaviest)).floor());
+            let limit = books.rules.times_ceil(current, percent / 100.0);
             if !scale.at_most(&user.shares[partition].used, &books.weighted(book.user, books.rules.up(limit))) {
                 return None;
             }
