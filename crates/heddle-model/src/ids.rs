@@ -26,6 +26,13 @@ pub struct ContainerId {
     pub number: i64,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReservationId {
+    /// As in an [`AppId`].
+    pub cluster: i64,
+    pub number: i64,
+}
+
 /// A NodeManager, named by the address of its container management port.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId {
@@ -82,6 +89,12 @@ impl fmt::Display for ContainerId {
     }
 }
 
+impl fmt::Display for ReservationId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "reservation_{}_{:04}", self.cluster, self.number)
+    }
+}
+
 impl fmt::Display for NodeId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.host, self.port)
@@ -97,6 +110,18 @@ impl FromStr for AppId {
             _ => None,
         };
         parse().ok_or_else(|| BadId { text: text.to_owned(), form: "application_1700000000000_0001" })
+    }
+}
+
+impl FromStr for ReservationId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<ReservationId, BadId> {
+        let parse = || {
+            let (cluster, number) = text.strip_prefix("reservation_")?.split_once('_')?;
+            Some(ReservationId { cluster: cluster.parse().ok()?, number: number.parse().ok()? })
+        };
+        parse().ok_or_else(|| BadId { text: text.to_owned(), form: "reservation_1700000000000_0001" })
     }
 }
 
@@ -139,6 +164,7 @@ mod tests {
     #[test]
     fn ids_parse_back() {
         assert_eq!(APP.to_string().parse(), Ok(APP));
+        assert_eq!("reservation_17_0002".parse::<ReservationId>().unwrap().to_string(), "reservation_17_0002");
         for id in [APP.attempt(1).container(1), APP.attempt(100).container(17 << 40 | 1_234_567)] {
             assert_eq!(id.to_string().parse(), Ok(id));
         }

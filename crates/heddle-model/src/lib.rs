@@ -1,21 +1,24 @@
 //! Ids, resources and states: the vocabulary that every other crate shares.
 
 mod acl;
+mod bandwidth;
 mod constraint;
 mod container_map;
 mod delay;
 mod ids;
 mod placement;
 mod policy;
+mod reservation;
 mod resource;
 mod states;
 mod time;
 
 pub use acl::Acl;
+pub use bandwidth::{Bandwidth, Bucket};
 pub use constraint::{Constraint, Namespace, Scope};
 pub use container_map::{ContainerMap, Serial};
 pub use delay::{AppDelays, BadDelay, Delay};
-pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId};
+pub use ids::{AppId, AttemptId, BadId, ContainerId, NodeId, ReservationId};
 pub use placement::{
     FairRule, FairTarget, Fallback, FoundQueue, MappingAction, MappingRule, Matcher, PlacementRequest, PlacementRules,
     QueueDirectory, Rejection,
@@ -24,9 +27,10 @@ pub use policy::{
     Amount, Calculator, LocalityPolicy, OnDemand, Ordering, PreemptionPolicy, PriorityAcl, QueuePolicy,
     QueuePreemption, SchedulerKind, SchedulerPolicy, SharePolicy, WithinQueues,
 };
+pub use reservation::{BadTerm, Definition, PlanPolicy, Stage, StageOrder, Terms};
 pub use resource::{Resource, ResourceType, ResourceTypes};
 pub use states::{AppState, AttemptState, ExitStatus, FinalStatus, NodeState};
-pub use time::Time;
+pub use time::{Time, spelled};
 
 /// The rack of a host that no table names.
 pub const DEFAULT_RACK: &str = "/default-rack";

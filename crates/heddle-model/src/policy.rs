@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Acl, Delay, PlacementRules, Resource, ResourceTypes};
+use crate::{Acl, Bandwidth, Delay, PlacementRules, PlanPolicy, Resource, ResourceTypes};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct SchedulerPolicy {
@@ -31,6 +31,10 @@ pub struct SchedulerPolicy {
     pub preemption: Option<PreemptionPolicy>,
     /// How long a queue that was made on demand may stay empty. `None` keeps it.
     pub idle_queue_lifetime: Option<Duration>,
+    /// The ops a second that queues can be guaranteed.
+    pub total_bandwidth: u32,
+    /// How many apps one user may have that have not ended, over all queues. More are rejected.
+    pub apps_per_user: usize,
 }
 
 /// Which of Hadoop's schedulers the files are for. That decides the formulas, and the keys that messages name.
@@ -58,7 +62,10 @@ pub struct QueuePolicy {
     /// Makes it a parent even while it has no children.
     pub is_parent: bool,
     pub on_demand: Option<Box<OnDemand>>,
-    /// If it comes from a capacity file's template, what takes the place of its path in the template's keys.
+    /// Set where it takes reservations. Its one child in the files is then the default one.
+    pub plan: Option<Box<PlanPolicy>>,
+    pub bandwidth: Bandwidth,
+    /// If it comes from a template or a plan, what takes the place of its path in the template's keys.
     pub template_path: Option<String>,
     /// Its share of the nodes with no label.
     pub share: SharePolicy,
@@ -231,6 +238,8 @@ impl QueuePolicy {
             children: Vec::new(),
             is_parent: false,
             on_demand: None,
+            plan: None,
+            bandwidth: Bandwidth::default(),
             template_path: None,
             share: SharePolicy::of(capacity),
             label_shares: BTreeMap::new(),
@@ -261,6 +270,27 @@ impl QueuePolicy {
             maximum_lifetime: None,
             delay: None,
         }
+    }
+
+    /// Turns a leaf at `path` into a plan, whose default child takes the leaf's rules for apps and users.
+    pub fn into_plan(self, path: &str, kind: SchedulerKind, plan: PlanPolicy) -> QueuePolicy {
+        let part = if kind == SchedulerKind::Capacity { 1.0 } else { 0.0 };
+        let whole = |own: &SharePolicy| SharePolicy { am_share: own.am_share, ..SharePolicy::of(part) };
+        let default = QueuePolicy {
+            name: format!("{}-default", self.name),
+            template_path: Some(path.to_owned()),
+            share: whole(&self.share),
+            label_shares: self.label_shares.iter().map(|(label, own)| (label.clone(), whole(own))).collect(),
+            bandwidth: Bandwidth::default(),
+            parallel_apps: None,
+            ..self.clone()
+        };
+        let ordering = match (kind, self.ordering) {
+            (SchedulerKind::Capacity, _) => Ordering::Standard,
+            (SchedulerKind::Fair, Ordering::DominantFair { .. }) => Ordering::DominantFair { by_size: false },
+            (SchedulerKind::Fair, _) => Ordering::Fair { by_size: false },
+        };
+        QueuePolicy { children: vec![default], plan: Some(Box::new(plan)), ordering, ..self }
     }
 
     /// Its share of the nodes with this label, where the empty one is no label.
@@ -312,6 +342,8 @@ impl Default for SchedulerPolicy {
             default_user_parallel_apps: None,
             preemption: None,
             idle_queue_lifetime: Some(Duration::from_secs(300)),
+            total_bandwidth: Bandwidth::USUAL_TOTAL,
+            apps_per_user: 50_000,
         }
     }
 }

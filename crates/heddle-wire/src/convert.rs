@@ -1,6 +1,6 @@
 //! Between messages and the model. Going out is `From`; coming in is [`ToModel`], which can fail.
 
-use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState};
+use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState, StageOrder};
 
 use crate::proto;
 
@@ -21,6 +21,8 @@ pub enum BadMessage {
     OutOfRange { what: &'static str, value: i64 },
     #[error("{0:?} is not a unit")]
     Unit(String),
+    #[error("the period {0:?} is not a whole number of milliseconds")]
+    Period(String),
 }
 
 /// The longest name that DNS allows.
@@ -150,3 +152,5 @@ same_variants!(AttemptState => proto::AttemptState:
 same_variants!(NodeState => proto::NodeState: Running Unhealthy Decommissioning Decommissioned Lost Rebooted Shutdown);
 same_variants!(FinalStatus => proto::FinalStatus: Undefined Succeeded Failed Killed Ended);
 same_variants!(proto::FinalStatus => FinalStatus: Undefined Succeeded Failed Killed Ended);
+same_variants!(StageOrder => proto::StageOrder: Any All InOrder InOrderWithoutGaps);
+same_variants!(proto::StageOrder => StageOrder: Any All InOrder InOrderWithoutGaps);
