@@ -1,7 +1,7 @@
 //! What the services, the driver and the background tasks share.
 //!
-//! Locks nest in the order of the fields, then an app's or a node's own lock, then the inbox's. Only the first is
-//! held across an `await`.
+//! Locks nest in the order of the fields, then an app's or a node's own lock, then the inbox's. Only the first two
+//! are held across an `await`.
 
 use std::path::PathBuf;
 use std::time::SystemTime;
@@ -19,6 +19,7 @@ use crate::keys::Keys;
 use crate::liveness::Ticks;
 use crate::nodes::NodeTable;
 use crate::racks::RackScript;
+use crate::waiting::Sampler;
 
 pub(crate) struct Cluster {
     /// As at start-up. What a refresh can change is in the fields below, with the policy in `books`.
@@ -32,6 +33,7 @@ pub(crate) struct Cluster {
     pub(crate) rack_script: RackScript,
     /// Held for the length of an operator's change, so that they come one at a time.
     pub(crate) administration: tokio::sync::Mutex<()>,
+    pub(crate) sampler: tokio::sync::Mutex<Sampler>,
     pub(crate) hosts: RwLock<HostLists>,
     pub(crate) apps: RwLock<AppTable>,
     pub(crate) nodes: RwLock<NodeTable>,
@@ -52,6 +54,7 @@ impl Cluster {
             own_user: uzers::get_effective_username().and_then(|name| name.into_string().ok()),
             rack_script: RackScript::new(),
             administration: tokio::sync::Mutex::default(),
+            sampler: tokio::sync::Mutex::default(),
             settings,
             conf_dir,
             started: SystemTime::now().into(),

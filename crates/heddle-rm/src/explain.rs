@@ -46,7 +46,7 @@ pub(crate) fn is_held_back(record: &AppRecord) -> bool {
         && record.attempt().is_some_and(|attempt| attempt.state == AttemptState::Scheduled)
 }
 
-fn sentence(nodes: &NodeTable, wait: &Wait) -> String {
+pub(crate) fn sentence(nodes: &NodeTable, wait: &Wait) -> String {
     let hosts = wait.cause.hosts().iter().filter_map(|host| about_host(nodes, host)).take(HOSTS_NAMED);
     let notes: Vec<String> = hosts.chain(wait.cause.blames_nodes().then(|| about_nodes(nodes)).flatten()).collect();
     let sentence = wait.to_string();

@@ -21,6 +21,7 @@ mod services;
 #[cfg(test)]
 mod tests;
 mod view;
+mod waiting;
 
 use std::io;
 use std::net::SocketAddr;
@@ -40,6 +41,7 @@ use crate::driver::Driver;
 use crate::launcher::Launcher;
 use crate::services::{AdminService, ClientService, MasterService, TrackerService};
 pub use crate::view::{AppExplanation, QueueView, SchedulerView, ShareView, View};
+pub use crate::waiting::{QueueWaits, Reason, Waiting, WaitingApp};
 
 pub struct ResourceManager {
     cluster: Arc<Cluster>,

@@ -11,4 +11,5 @@ mod node;
 mod rig;
 mod script;
 mod steps;
+mod waiting;
 mod world;

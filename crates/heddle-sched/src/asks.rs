@@ -7,6 +7,7 @@ use heddle_model::{Resource, Serial};
 
 use crate::books::Usage;
 use crate::containers::{Phase, Spec};
+use crate::meters::Ages;
 use crate::{AppKey, AskKey, Name, NodeKey, PartitionId, Scheduler};
 
 /// An app keeps room for this many grants in flight. Most have one large burst, and would keep its room for ever.
@@ -56,6 +57,7 @@ pub(crate) struct Ask {
     pub(crate) held: Vec<NodeKey>,
     /// How many of those preemption has cleared for it.
     pub(crate) claims: usize,
+    pub(crate) ages: Ages,
 }
 
 #[derive(Clone)]
@@ -174,6 +176,7 @@ impl Scheduler {
                 mixed_sizes: false,
                 held: Vec::new(),
                 claims: 0,
+                ages: Ages::default(),
             })
         })
     }
@@ -211,6 +214,7 @@ impl Scheduler {
         }
         let ask = &mut self.asks[key];
         let before = std::mem::replace(&mut ask.any.count, count);
+        ask.ages.set_count(count, self.now);
         let app = ask.app;
         self.books.add_pending(app, ask.partition, Usage::of(*ask.size(), i64::from(count) - i64::from(before)));
         self.changes.apps.mark(app);
@@ -220,6 +224,7 @@ impl Scheduler {
             self.apps[app].wanting = wanted.wrapping_add_signed(sign);
             if wanted == 0 || self.apps[app].wanting == 0 {
                 self.count_for_user(app, |user| user.wanting = user.wanting.wrapping_add_signed(sign));
+                self.note_demand(app);
             }
         }
     }

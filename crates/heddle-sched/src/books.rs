@@ -8,6 +8,7 @@ use heddle_model::{Calculator, QueuePolicy, Resource, SchedulerKind, SchedulerPo
 use smallvec::SmallVec;
 
 use crate::labels::Partition;
+use crate::meters::{Demand, Turnover};
 use crate::queues::QueueNames;
 use crate::refresh::is_leaf;
 use crate::scale::{Rules, Scale};
@@ -53,6 +54,7 @@ pub struct QueueBook {
     /// Its apps and those below it, and how many of them the limits on parallel apps have let start.
     pub apps: usize,
     pub running_apps: usize,
+    pub turnover: Turnover,
     /// This and the counts below are kept only for leaves.
     pub admitted_apps: usize,
     /// Users who have an admitted app here and an app that wants something.
@@ -110,6 +112,7 @@ pub struct AppBook {
     pub granted: Usage,
     pub held: Usage,
     pub pending: Resource,
+    pub(crate) demand: Option<Demand>,
     /// Where it has asked for containers. Its headroom spans these.
     pub(crate) partitions: PerPartition<PartitionId>,
     /// Size times end, less size times start, over its containers. Adding what runs times now gives its whole use.
@@ -163,6 +166,7 @@ impl QueueBook {
             on_demand: false,
             apps: 0,
             running_apps: 0,
+            turnover: Turnover::default(),
             admitted_apps: 0,
             active_users: 0,
             active_weight: 0,
@@ -183,8 +187,17 @@ impl QueueBook {
 
 impl AppBook {
     pub(crate) fn new(queue: QueueKey, user: UserKey) -> AppBook {
-        let (granted, held, pending) = Default::default();
-        AppBook { queue, user, granted, held, pending, partitions: PerPartition::new(), time_offset: Resource::ZERO }
+        let (granted, held, pending, demand) = Default::default();
+        AppBook {
+            queue,
+            user,
+            granted,
+            held,
+            pending,
+            demand,
+            partitions: PerPartition::new(),
+            time_offset: Resource::ZERO,
+        }
     }
 
     /// Each container's size times its lifetime in seconds, added up.

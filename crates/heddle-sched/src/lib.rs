@@ -17,6 +17,7 @@ mod labels;
 mod limits;
 mod line;
 mod max_tree;
+mod meters;
 mod nodes;
 mod pass;
 mod pool;
@@ -47,6 +48,7 @@ pub use containers::{Ended, Grant, Phase, Spec};
 pub use explain::{Cause, NoPreemption, Remedy, Wait, WaitingAsk};
 pub use labels::Partition;
 pub use limits::{Ceiling, LeafLimits, TooLarge};
+pub use meters::{Demand, Served, Turnover};
 pub use nodes::NodeFacts;
 pub use pass::Progress;
 pub use preempt::Notice;
@@ -95,6 +97,7 @@ pub struct Scheduler {
     idle_queues: BTreeSet<(Time, QueueKey)>,
     preemption: preempt::Preemption,
     notices: Vec<Notice>,
+    served: Vec<Served>,
     /// When asks may give up a preferred place, with the line that each waits in.
     delays: BTreeSet<(Time, usize, AskKey)>,
     changes: Changes,

@@ -29,6 +29,7 @@ impl Scheduler {
     /// Appends to `grants`. It stops soon after `budget` units of [`work`](Scheduler::work).
     pub fn pass(&mut self, budget: u64, grants: &mut Vec<Grant>) -> Progress {
         let stop_at = self.work.saturating_add(budget);
+        self.served.clear();
         self.remove_idle_queues();
         while let Some(&(_, line, ask)) = self.delays.first().filter(|(time, ..)| *time <= self.now) {
             self.set_alarm(line, ask, None);
@@ -239,7 +240,8 @@ impl Scheduler {
             AskId::Grow(_) => Usage { amount: *ask.size(), containers: 0 },
         };
         self.books.add_granted(ask.app, self.nodes[run[0].node].partition, change, self.now);
-        self.set_count(key, ask.any.count - run.len() as u32);
+        self.note_grants(key, change.containers as u32);
+        self.set_count(key, self.asks[key].any.count - run.len() as u32);
         self.drop_useless_holds(key);
         self.settle_ask(key);
     }

@@ -126,6 +126,7 @@ impl Scheduler {
         for &(app, serial) in victims {
             let id = self.grant_of(app, serial).id;
             let ended = self.kill_container(app, id);
+            self.books.add_turnover(app, |turnover| turnover.preempted += u64::from(ended.is_some()));
             self.notices.extend(ended.map(|ended| Notice::Preempted(id, ended)));
             self.preemption.marks.remove(&(app, serial));
         }
