@@ -100,6 +100,7 @@ impl Core {
         self.scheduler.change_blacklist(app.key, Vec::new(), &std::mem::take(&mut app.avoided_hosts));
         let attempt = app.attempt_mut();
         (attempt.state, attempt.master) = (AttemptState::Allocated, Some(grant.clone()));
+        attempt.master_granted_at = Some(self.now);
         self.effects.extend([app.announce(), Effect::Launch(grant)]);
     }
 
@@ -147,6 +148,7 @@ impl Core {
     /// The AM is gone. That is a failure unless it had unregistered.
     pub(crate) fn end_attempt(&mut self, id: AttemptId, cause: String, crash: Option<Crash>) {
         let Some(app) = self.apps.get_mut(&id.app).filter(|app| app.attempt().id == id) else { return };
+        app.attempt_mut().master_exit = crash.as_ref().map(|crash| crash.status);
         if app.attempt().state == AttemptState::Finishing {
             self.close_attempt(id.app, AttemptState::Finished, false);
             return self.close_app(id.app);
@@ -183,6 +185,8 @@ impl Core {
             id: attempt,
             state: if size.is_some() { AttemptState::Scheduled } else { AttemptState::Launched },
             master: None,
+            master_granted_at: None,
+            master_exit: None,
             endpoint: None,
             diagnostics: String::new(),
             started_at: self.now,

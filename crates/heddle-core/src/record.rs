@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, FinalStatus, Resource, Time};
+use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, ExitStatus, FinalStatus, Resource, Time};
 use heddle_sched::{AppKey, Grant, Name, Row};
 
 #[derive(Debug)]
@@ -60,6 +60,9 @@ pub struct AttemptRecord {
     pub id: AttemptId,
     pub state: AttemptState,
     pub master: Option<Grant>,
+    pub master_granted_at: Option<Time>,
+    /// Set if the end of the AM's container is what ended the attempt.
+    pub master_exit: Option<ExitStatus>,
     pub endpoint: Option<Endpoint>,
     pub diagnostics: String,
     pub started_at: Time,

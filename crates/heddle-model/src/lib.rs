@@ -34,3 +34,5 @@ pub use time::{Time, spelled};
 
 /// The rack of a host that no table names.
 pub const DEFAULT_RACK: &str = "/default-rack";
+/// The release whose protocols the daemons speak, and that they give as their version.
+pub const HADOOP_VERSION: &str = "3.5.0";

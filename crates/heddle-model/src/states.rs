@@ -12,6 +12,9 @@ pub enum AppState {
 }
 
 impl AppState {
+    pub const ALL: [AppState; 5] =
+        [AppState::Accepted, AppState::Running, AppState::Finished, AppState::Failed, AppState::Killed];
+
     pub fn is_over(self) -> bool {
         matches!(self, AppState::Finished | AppState::Failed | AppState::Killed)
     }
@@ -68,6 +71,16 @@ pub enum NodeState {
 }
 
 impl NodeState {
+    pub const ALL: [NodeState; 7] = [
+        NodeState::Running,
+        NodeState::Unhealthy,
+        NodeState::Decommissioning,
+        NodeState::Decommissioned,
+        NodeState::Lost,
+        NodeState::Rebooted,
+        NodeState::Shutdown,
+    ];
+
     /// Whether the node is still expected to send heartbeats.
     pub fn is_active(self) -> bool {
         matches!(self, NodeState::Running | NodeState::Unhealthy | NodeState::Decommissioning)

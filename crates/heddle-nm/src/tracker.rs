@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use heddle_model::{ExitStatus, Resource};
+use heddle_model::{ExitStatus, HADOOP_VERSION, Resource};
 use heddle_wire::rpc::{CallError, Client, Login, RpcError, class};
 use heddle_wire::token::ContainerToken;
 use heddle_wire::{BadMessage, ToModel, proto, protocol};
@@ -34,8 +34,6 @@ pub enum Fatal {
     Crashed,
 }
 
-/// The release whose behaviour this follows. An RM can be set to turn away older nodes.
-const HADOOP_VERSION: &str = "3.5.0";
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// Trying costs an RM no more than a heartbeat does, so there is no reason to wait Hadoop's 30 s.

@@ -123,7 +123,7 @@ impl Turns {
             match effect {
                 Effect::Granted(grant) => apps[grant.id.app()].state.lock().outbox.push_grant(grant, now),
                 Effect::Completed(completion) => {
-                    apps[completion.exit.container.app()].state.lock().outbox.push_completion(completion);
+                    apps[completion.exit.container.app()].state.lock().complete(completion, now);
                 }
                 Effect::App(record) => file_record(cluster, &apps, &nodes, record),
                 Effect::Explained { app, waits } => apps[app].state.lock().waits = Some((waits, now)),
@@ -155,6 +155,7 @@ fn file_record(cluster: &Cluster, apps: &AppTable, nodes: &NodeTable, record: Ar
         _ => link.heard.stop(),
     }
     let change = link.state.lock().update(record.clone());
+    apps.reindex(&record);
     if change.before.as_ref().is_none_or(|before| before.state != record.state || before.queue != record.queue) {
         apps.count(&record, change.before.as_deref());
         let (user, queue) = (&*record.submission.user, &*record.queue);

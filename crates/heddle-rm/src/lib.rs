@@ -40,7 +40,7 @@ use crate::cluster::Cluster;
 use crate::driver::Driver;
 use crate::launcher::Launcher;
 use crate::services::{AdminService, ClientService, MasterService, TrackerService};
-pub use crate::view::{AppExplanation, QueueView, SchedulerView, ShareView, View};
+pub use crate::view::*;
 pub use crate::waiting::{QueueWaits, Reason, Waiting, WaitingApp};
 
 pub struct ResourceManager {

@@ -1,11 +1,24 @@
 //! What the RM knows, for readers outside this crate. Each read gives a copy, so no reader can hold up the core.
 
+mod app;
+mod caller;
+mod containers;
+mod nodes;
+mod query;
+mod totals;
+
 use std::sync::Arc;
 
 use heddle_core::AppRecord;
 use heddle_model::{AppId, Resource, SchedulerPolicy};
 use heddle_sched::{Books, LeafLimits, Name, Partition, PartitionId, QueueBook, QueueKey, QueueShare, Wait};
 
+pub use self::app::{AppUsage, AppView, AttemptView};
+pub use self::caller::{Caller, Declined, DeclinedKind};
+pub use self::containers::{ContainerEnd, ContainerList, ContainerView};
+pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
+pub use self::query::{AppPage, AppQuery, AppRows};
+pub use self::totals::{AppCounts, ClusterTotals, NodeCounts};
 use crate::cluster::Cluster;
 
 #[derive(Clone)]

@@ -1,5 +1,7 @@
 //! What the edge keeps for each app: its latest record, and its side of the conversation with the AM.
 
+mod history;
+mod index;
 mod outbox;
 
 use std::collections::{HashMap, HashSet};
@@ -13,6 +15,8 @@ use heddle_wire::proto;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::history::{History, Past};
+pub(crate) use self::index::{AppIndex, Found, Term};
 pub(crate) use self::outbox::{Delivery, Outbox};
 use crate::access::AppAcls;
 use crate::inbox::Receipt;
@@ -26,6 +30,8 @@ const TALLY_KEPT: usize = 1000;
 pub(crate) struct AppTable {
     links: FxHashMap<AppId, Arc<AppLink>>,
     last_number: i32,
+    /// Of the apps that have a record.
+    pub(crate) index: Mutex<AppIndex>,
     /// How many apps of each leaf are in each state, with all that have ever ended.
     tally: Mutex<HashMap<(Arc<str>, AppState), i64>>,
     /// Its size when it was last pruned.
@@ -79,6 +85,7 @@ pub(crate) struct AppEdge {
     /// Dropped when the app ends, as it is by far the largest part.
     pub(crate) launch: Option<Box<proto::LaunchContext>>,
     pub(crate) outbox: Outbox,
+    pub(crate) history: History,
     pub(crate) progress: f32,
     /// One that the AM gave after it registered.
     pub(crate) tracking_url: Option<String>,
@@ -113,7 +120,9 @@ impl AppTable {
     }
 
     pub(crate) fn remove(&mut self, id: AppId) {
-        self.links.remove(&id);
+        if let Some(record) = self.links.remove(&id).and_then(|link| link.record()) {
+            self.index.get_mut().remove(&record);
+        }
     }
 
     pub(crate) fn get(&self, id: AppId) -> Option<&Arc<AppLink>> {
@@ -122,6 +131,10 @@ impl AppTable {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Arc<AppLink>> {
         self.links.values()
+    }
+
+    pub(crate) fn reindex(&self, record: &Arc<AppRecord>) {
+        self.index.lock().update(&self.links[&record.id()], record);
     }
 
     pub(crate) fn count(&self, record: &AppRecord, before: Option<&AppRecord>) {
@@ -139,9 +152,17 @@ impl AppTable {
         let tally = self.tally.get_mut();
         if tally.len() > TALLY_KEPT.max(2 * self.tally_pruned_to) {
             let paths: HashSet<&str> = books.queues().map(|(_, queue)| &*queue.path).collect();
-            tally.retain(|(path, _), _| paths.contains(&**path));
+            let removed: Vec<_> = tally.extract_if(|(path, _), _| !paths.contains(&**path)).collect();
+            // The cluster's totals must never fall.
+            for ((_, state), count) in removed {
+                *tally.entry((books.queue(books.root()).path.clone(), state)).or_default() += count;
+            }
             self.tally_pruned_to = tally.len();
         }
+    }
+
+    pub(crate) fn tallies(&self) -> Vec<((Arc<str>, AppState), i64)> {
+        self.tally.lock().iter().map(|(key, &count)| (key.clone(), count)).collect()
     }
 
     pub(crate) fn tally(&self, leaf: &Arc<str>, state: AppState) -> i64 {
@@ -173,6 +194,14 @@ impl AppLink {
 impl AppEdge {
     pub(crate) fn record(&self) -> Option<&Arc<AppRecord>> {
         self.record.as_ref()
+    }
+
+    pub(crate) fn complete(&mut self, completion: Completion, now: Time) {
+        // A container that the AM never heard of never ran.
+        if let Some(live) = self.outbox.known(completion.exit.container) {
+            self.history.add(&completion.exit, live.node, &live.spec, live.granted_at, now);
+        }
+        self.outbox.push_completion(completion);
     }
 
     pub(crate) fn update(&mut self, record: Arc<AppRecord>) -> Change {

@@ -27,10 +27,10 @@ pub(crate) struct Outbox {
     rejections: Vec<(Arc<Spec>, u32)>,
 }
 
-struct Live {
-    node: NodeKey,
-    spec: Arc<Spec>,
-    granted_at: Time,
+pub(crate) struct Live {
+    pub(crate) node: NodeKey,
+    pub(crate) spec: Arc<Spec>,
+    pub(crate) granted_at: Time,
 }
 
 /// The key of the token that the current attempt has for a node.
@@ -129,22 +129,40 @@ impl Outbox {
         self.live.get(id.into()).map(|live| &*live.spec)
     }
 
+    pub(crate) fn known(&self, id: ContainerId) -> Option<&Live> {
+        self.live.get(id.into())
+    }
+
     pub(crate) fn node_of(&self, id: ContainerId) -> Option<NodeKey> {
         self.live.get(id.into()).map(|live| live.node)
     }
 
     /// The containers as they are now, whatever the AM has heard, in order and with the times of their grants.
     pub(crate) fn containers(&self, app: AppId) -> Vec<(Grant, Time)> {
-        let known = self.live.iter().map(|(serial, live)| {
+        self.first_containers(app, usize::MAX)
+    }
+
+    /// One of [`containers`](Self::containers), without a walk over those that the AM knows.
+    pub(crate) fn container(&self, id: ContainerId) -> Option<(Grant, Time)> {
+        let known =
+            self.known(id).map(|live| (Grant { id, node: live.node, spec: live.spec.clone() }, live.granted_at));
+        let unheard = self.grants.iter().filter(|(grant, _)| grant.id == id);
+        let found = unheard.fold(known, |known, (grant, at)| Some((grant.clone(), known.map_or(*at, |known| known.1))));
+        found.filter(|_| self.completions.iter().all(|done| done.exit.container != id))
+    }
+
+    pub(crate) fn first_containers(&self, app: AppId, most: usize) -> Vec<(Grant, Time)> {
+        let enough = most.saturating_add(self.completions.len());
+        let known = self.live.iter().take(enough).map(|(serial, live)| {
             let id = serial.of(app);
             (id, (Grant { id, node: live.node, spec: live.spec.clone() }, live.granted_at))
         });
         let mut all: std::collections::BTreeMap<_, _> = known.collect();
-        for (grant, granted_at) in &self.grants {
+        for (grant, granted_at) in self.grants.iter().take(enough) {
             all.entry(grant.id).or_insert((grant.clone(), *granted_at)).0 = grant.clone();
         }
         self.completions.iter().for_each(|done| _ = all.remove(&done.exit.container));
-        all.into_values().collect()
+        all.into_values().take(most).collect()
     }
 
     /// The attempt before has ended. Returns the completions that the new one will not be told.

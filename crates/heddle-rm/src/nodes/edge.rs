@@ -6,6 +6,7 @@ use std::mem;
 use bytes::Bytes;
 use heddle_core::{Exit, NodeNews};
 use heddle_model::{AppId, ContainerId, NodeId, NodeState, Resource, Time};
+use heddle_sched::Name;
 use heddle_wire::proto;
 use rustc_hash::FxHashMap;
 
@@ -22,6 +23,8 @@ pub(crate) struct NodeEdge {
     /// Whether the core has been told that it is usable.
     pub(super) is_in_books: bool,
     pub(crate) health: Health,
+    /// Of the NodeManager, as it said when it registered.
+    pub(crate) version: Name,
     pub(crate) response_id: i32,
     pub(crate) last_reply: Option<Bytes>,
     pub(crate) orders: Orders,
@@ -63,6 +66,7 @@ impl NodeEdge {
             drain,
             is_in_books: false,
             health: Health::default(),
+            version: Name::default(),
             response_id: 0,
             last_reply: None,
             orders: Orders::default(),
@@ -82,6 +86,11 @@ impl NodeEdge {
     pub(crate) fn restart_conversation(&mut self) {
         (self.response_id, self.last_reply) = (0, None);
         self.news.launched = self.listed.running().to_vec();
+    }
+
+    /// As of its last heartbeat.
+    pub(crate) fn running(&self) -> &[ContainerId] {
+        self.listed.running()
     }
 
     pub(crate) fn confirm_growth(&mut self, container: ContainerId, size: Resource) {

@@ -35,6 +35,9 @@ pub(crate) struct NodeTable {
     assigned: Assigned,
     /// Oldest first.
     inactive: VecDeque<NodeKey>,
+    /// Where the nodes that were removed last had been, oldest first. Ended containers still name them.
+    former: VecDeque<NodeKey>,
+    former_addresses: HashMap<NodeKey, (NodeId, String)>,
     /// Each node's last change of state, by a rising number. AMs are told of those that they missed.
     changes: BTreeMap<u64, NodeKey>,
     last_change_of: SecondaryMap<NodeKey, u64>,
@@ -62,6 +65,12 @@ pub(crate) struct Identity {
 impl NodeTable {
     pub(crate) fn get(&self, key: NodeKey) -> Option<&Arc<NodeLink>> {
         self.links.get(key)
+    }
+
+    /// Its id and HTTP address, even if it has since registered again under another key.
+    pub(crate) fn address(&self, key: NodeKey) -> Option<(NodeId, String)> {
+        let present = self.links.get(key).map(|link| (link.id.clone(), link.identity.http_address.clone()));
+        present.or_else(|| self.former_addresses.get(&key).cloned())
     }
 
     pub(crate) fn find(&self, id: &NodeId) -> Option<&Arc<NodeLink>> {
@@ -191,6 +200,13 @@ impl NodeTable {
     fn remove(&mut self, key: NodeKey) {
         let Some((link, change)) = self.links.remove(key).zip(self.last_change_of.remove(key)) else { return };
         self.by_id.remove(&link.id);
+        self.former.push_back(key);
+        self.former_addresses.insert(key, (link.id.clone(), link.identity.http_address.clone()));
+        if self.former.len() > INACTIVE_NODES_KEPT
+            && let Some(oldest) = self.former.pop_front()
+        {
+            self.former_addresses.remove(&oldest);
+        }
         self.changes.remove(&change);
         self.by_state.values_mut().for_each(|keys| _ = keys.remove(&key));
         if self.by_host.get_mut(&link.id.host).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {

@@ -6,8 +6,9 @@ use heddle_wire::rpc::RpcError;
 use heddle_wire::{ToModel, proto};
 use jiff::Timestamp;
 
-use super::app_reports::{AppReports, Found};
+use super::app_reports::AppReports;
 use crate::access::Destination;
+use crate::apps::Found;
 
 /// The most signals that may wait for one node's next heartbeat.
 const SIGNALS_QUEUED: usize = 100;
@@ -115,7 +116,7 @@ impl AppChanges<'_> {
 }
 
 /// In the one form of ISO 8601 that Hadoop's clients read.
-pub(super) fn format_time(time: Time) -> String {
+pub(crate) fn format_time(time: Time) -> String {
     Timestamp::from_millisecond(time.0).unwrap_or(Timestamp::MAX).strftime("%Y-%m-%dT%H:%M:%S%.3f%z").to_string()
 }
 

@@ -3,37 +3,35 @@
 use std::sync::Arc;
 
 use heddle_core::{AppRecord, AttemptRecord};
-use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, Time};
-use heddle_sched::{AppBook, Books, Grant, Place};
+use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, ResourceTypes, Time};
+use heddle_sched::Grant;
 use heddle_wire::rpc::RpcError;
 use heddle_wire::token::MasterToken;
 use heddle_wire::{ToModel, proto};
 
-use super::app_changes::format_time;
 use crate::access::User;
-use crate::apps::AppLink;
+use crate::apps::{AppLink, Found, Term};
 use crate::cluster::Cluster;
 use crate::explain::is_held_back;
+use crate::view::AppView;
 
 /// Hadoop's word for a text that is not known.
 const UNKNOWN: &str = "N/A";
 
 #[derive(Clone, Copy)]
-pub(super) struct AppReports<'a> {
-    pub(super) cluster: &'a Cluster,
-    pub(super) viewer: &'a User,
+pub(crate) struct AppReports<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) viewer: &'a User,
 }
 
-pub(super) type Found = (Arc<AppLink>, Arc<AppRecord>);
-
 impl AppReports<'_> {
-    fn find(&self, id: AppId) -> Result<Found, RpcError> {
+    pub(crate) fn find(&self, id: AppId) -> Result<Found, RpcError> {
         let link = self.cluster.apps.read().get(id).cloned();
         let found = link.and_then(|link| link.record().map(|record| (link, record)));
         found.ok_or_else(|| RpcError::app_not_found(format!("Application with id '{id}' doesn't exist in RM.")))
     }
 
-    pub(super) fn find_for(&self, access: proto::Access, id: AppId) -> Result<Found, RpcError> {
+    pub(crate) fn find_for(&self, access: proto::Access, id: AppId) -> Result<Found, RpcError> {
         let (link, record) = self.find(id)?;
         match (self.cluster.allows(self.viewer, access, &link, &record), access) {
             (true, _) => Ok((link, record)),
@@ -49,7 +47,7 @@ impl AppReports<'_> {
 
     pub(super) fn container_of((link, record): &Found, id: ContainerId) -> Result<(Grant, Time), RpcError> {
         AppReports::attempt_of(record, id.attempt)?;
-        let found = link.state.lock().outbox.containers(id.app()).into_iter().find(|(grant, _)| grant.id == id);
+        let found = link.state.lock().outbox.container(id);
         found.ok_or_else(|| RpcError::container_not_found(format!("Container with id '{id}' doesn't exist in RM.")))
     }
 
@@ -71,20 +69,31 @@ impl AppReports<'_> {
             filter.queues.iter().map(path).collect()
         };
         let limit = filter.limit.and_then(|limit| usize::try_from(limit).ok()).unwrap_or(usize::MAX);
-        self.list(limit, |link, record| {
+        let states = filter.states.iter().filter_map(|&state| {
+            AppState::ALL.into_iter().find(|&known| i32::from(proto::AppState::from(known)) == state)
+        });
+        let terms = [
+            states.map(Term::State).collect(),
+            filter.tags.iter().map(|tag| Term::tag(tag)).collect(),
+            filter.app_types.iter().map(|kind| Term::kind(kind)).collect(),
+            filter.users.iter().map(|user| Term::User(user.as_str().into())).collect(),
+        ];
+        self.list(limit, terms, |link, record| {
             (queues.is_empty() || queues.contains(&record.queue))
                 && self.passes(filter, record)
                 && (filter.scope() != proto::AppsScope::Viewable || self.may_view(link, record))
         })
     }
 
-    /// In the order of their ids.
-    pub(super) fn list(&self, limit: usize, wanted: impl Fn(&AppLink, &AppRecord) -> bool) -> Vec<proto::AppReport> {
-        let links: Vec<Arc<AppLink>> = self.cluster.apps.read().iter().cloned().collect();
-        let mut found: Vec<_> = links
-            .iter()
-            .filter_map(|link| Some((link, link.record().filter(|record| wanted(link, record))?)))
-            .collect();
+    /// In the order of their ids. `terms` only narrow the search, as in [`Cluster::candidates`].
+    pub(super) fn list(
+        &self,
+        limit: usize,
+        terms: impl IntoIterator<Item = Vec<Term>>,
+        wanted: impl Fn(&AppLink, &AppRecord) -> bool,
+    ) -> Vec<proto::AppReport> {
+        let candidates = self.cluster.candidates(terms).flatten();
+        let mut found: Vec<_> = candidates.filter(|(link, record)| wanted(link, record)).collect();
         found.sort_unstable_by_key(|(_, record)| record.id());
         found.iter().take(limit).map(|(link, record)| self.report(link, record)).collect()
     }
@@ -140,91 +149,56 @@ impl AppReports<'_> {
             && (filter.scope() != proto::AppsScope::Own || submission.user == self.viewer.name)
     }
 
-    /// Anyone may see that an app exists, whose it is and how it stands.
     fn report(&self, link: &AppLink, record: &AppRecord) -> proto::AppReport {
-        let report = self.full_report(link, record);
-        if self.may_view(link, record) {
-            return report;
-        }
-        let unknown = || Some(UNKNOWN.to_owned());
-        proto::AppReport {
-            master_host: unknown(),
-            master_port: Some(-1),
-            tracking_url: unknown(),
-            original_tracking_url: unknown(),
-            diagnostics: unknown(),
-            usage: Some(usage(&self.cluster.books.read(), None, Resource::ZERO)),
-            attempt: Some(record.id().attempt(-1).into()),
-            progress: Some(0.0),
-            ..report
-        }
-    }
-
-    fn full_report(&self, link: &AppLink, record: &AppRecord) -> proto::AppReport {
-        let (submission, attempt) = (&record.submission, record.attempt());
-        let endpoint = attempt.and_then(|attempt| attempt.endpoint.as_ref());
-        let (progress, later_url) = {
-            let state = link.state.lock();
-            (state.progress, state.tracking_url.clone().filter(|_| !record.state.is_over()))
-        };
-        let own_url =
-            later_url.or_else(|| endpoint.map(|endpoint| endpoint.tracking_url.clone())).filter(|url| !url.is_empty());
+        let app = self.cluster.describe(self.viewer, link, record);
+        let submission = &app.submission;
+        let or_unknown = |text: Option<String>| Some(text.unwrap_or_else(|| UNKNOWN.to_owned()));
         let awaits_owner = |attempt: &&AttemptRecord| {
             attempt.state == AttemptState::Launched && submission.is_unmanaged() && submission.user == self.viewer.name
         };
         let token = |attempt: &AttemptRecord| {
             self.cluster.keys.read().master.newest().sign(&MasterToken { attempt: attempt.id })
         };
-        let now = self.cluster.now();
-        let usage = {
-            let books = self.cluster.books.read();
-            let book = record.key.and_then(|key| books.app(key));
-            usage(&books, book, book.map_or(record.resource_seconds, |book| book.resource_seconds(now)))
-        };
-        let or_else = |label: &str, none: &str| if label.is_empty() { none } else { label }.to_owned();
-        let master_row = submission.master_rows.iter().find(|row| row.place == Place::Any);
-        let seconds_left = |expires: Time| if record.state.is_over() { 0 } else { expires.since(now).as_secs() as i64 };
+        let (master_host, master_port) = app.attempt.as_ref().and_then(|attempt| attempt.rpc_address.clone()).unzip();
+        let attempt =
+            if app.is_open { app.attempt.as_ref().map(|attempt| attempt.id) } else { Some(app.id.attempt(-1)) };
         let lifetime = proto::TimeoutKind::Lifetime.into();
         proto::AppReport {
-            id: Some(record.id().into()),
+            id: Some(app.id.into()),
             user: Some(submission.user.to_string()),
-            queue: Some(record.queue.to_string()),
+            queue: Some(app.queue.to_string()),
             name: Some(submission.name.clone()),
-            master_host: Some(endpoint.map_or(UNKNOWN, |endpoint| &endpoint.host).to_owned()),
-            master_port: Some(endpoint.map_or(-1, |endpoint| endpoint.port)),
-            state: Some(proto::AppState::from(record.state).into()),
-            // An unmanaged AM is not behind the proxy.
-            tracking_url: match submission.is_unmanaged() {
-                true => Some(own_url.clone().unwrap_or_else(|| UNKNOWN.to_owned())),
-                false => Some(self.proxy_url(record.id())),
-            },
-            original_tracking_url: Some(own_url.unwrap_or_else(|| UNKNOWN.to_owned())),
-            diagnostics: Some(self.cluster.diagnostics(link, record)),
-            started: Some(record.submitted_at.0),
-            submitted: Some(record.submitted_at.0),
-            launched: Some(record.launched_at.unwrap_or_default().0),
-            finished: Some(record.finished_at.unwrap_or_default().0),
-            final_status: Some(proto::FinalStatus::from(record.final_status).into()),
-            usage: Some(usage),
-            attempt: attempt.map(|attempt| attempt.id.into()),
-            progress: Some(if matches!(record.state, AppState::Finished | AppState::Killed) { 1.0 } else { progress }),
+            master_host: or_unknown(master_host),
+            master_port: Some(master_port.unwrap_or(-1)),
+            state: Some(proto::AppState::from(app.state).into()),
+            started: Some(app.submitted_at.0),
+            submitted: Some(app.submitted_at.0),
+            launched: Some(app.launched_at.unwrap_or_default().0),
+            finished: Some(app.finished_at.unwrap_or_default().0),
+            final_status: Some(proto::FinalStatus::from(app.final_status).into()),
+            usage: Some(usage(&app, self.cluster.resource_types())),
+            attempt: attempt.map(Into::into),
+            progress: Some(app.progress),
             app_type: Some(submission.kind.clone()),
-            master_token: attempt.filter(awaits_owner).map(token),
+            master_token: record.attempt().filter(awaits_owner).map(token),
             tags: submission.tags.clone(),
             log_aggregation: Some(proto::LogAggregation::Disabled.into()),
             unmanaged: Some(submission.is_unmanaged()),
-            priority: Some(record.priority.into()),
-            label: Some(or_else(&submission.label, "<Not set>")),
-            master_label: master_row.map(|row| or_else(&row.spec.label, "<DEFAULT_PARTITION>")),
+            priority: Some(app.priority.into()),
+            label: Some(app.label_text().to_owned()),
+            master_label: app.master_label_text().map(str::to_owned),
             timeouts: vec![proto::TimeoutEntry {
                 kind: Some(lifetime),
                 report: Some(proto::TimeoutReport {
                     kind: lifetime,
-                    expires: Some(record.expires_at.map_or_else(|| "UNLIMITED".to_owned(), format_time)),
-                    seconds_left: Some(record.expires_at.map_or(-1, seconds_left)),
+                    expires: Some(app.expiry_text()),
+                    seconds_left: Some(app.seconds_left.unwrap_or(-1)),
                 }),
             }],
             cluster_name: None,
+            tracking_url: or_unknown(app.tracking_url),
+            original_tracking_url: or_unknown(app.own_tracking_url),
+            diagnostics: or_unknown(app.is_open.then_some(app.diagnostics)),
         }
     }
 
@@ -234,7 +208,7 @@ impl AppReports<'_> {
             id: Some(attempt.id.into()),
             master_host: Some(endpoint.map_or(UNKNOWN, |endpoint| &endpoint.host).to_owned()),
             master_port: Some(endpoint.map_or(-1, |endpoint| endpoint.port)),
-            tracking_url: Some(self.proxy_url(attempt.id.app)),
+            tracking_url: Some(self.cluster.proxy_url(attempt.id.app)),
             original_tracking_url: Some(endpoint.map_or(UNKNOWN, |endpoint| &endpoint.tracking_url).to_owned()),
             diagnostics: Some(attempt.diagnostics.clone()),
             state: Some(proto::AttemptState::from(attempt.state).into()),
@@ -262,32 +236,27 @@ impl AppReports<'_> {
             execution: Some(proto::Execution::Guaranteed.into()),
         })
     }
-
-    fn proxy_url(&self, app: AppId) -> String {
-        format!("http://{}/proxy/{app}/", self.cluster.settings.web)
-    }
 }
 
-fn usage(books: &Books, book: Option<&AppBook>, seconds: Resource) -> proto::AppUsage {
-    let types = &books.policy().resource_types;
+fn usage(app: &AppView, types: &ResourceTypes) -> proto::AppUsage {
     let named = |amounts: Resource| {
         let names = types.all().iter().zip(amounts.amounts());
         names.map(|(kind, &amount)| proto::NamedAmount { name: kind.name.clone(), amount }).collect()
     };
+    let (usage, seconds) = (app.usage, app.resource_seconds);
     // Hadoop gives -1 for an app that has ended.
     let count = |count: Option<i64>| Some(count.map_or(-1, |count| count as i32));
     let amount = |amount: Option<Resource>| Some(proto::Resource::new(amount.unwrap_or(Resource::new(-1, -1)), types));
-    let percent_of = |queue| book.map_or(0.0, |book| 100.0 * books.fraction_of_guarantee(queue, &book.granted.amount));
     proto::AppUsage {
-        used_containers: count(book.map(|book| book.granted.containers)),
-        reserved_containers: count(book.map(|book| book.held.containers)),
-        used: amount(book.map(|book| book.granted.amount)),
-        reserved: amount(book.map(|book| book.held.amount)),
-        needed: amount(book.map(|book| book.granted.amount + book.held.amount)),
+        used_containers: count(usage.map(|usage| usage.granted.containers)),
+        reserved_containers: count(usage.map(|usage| usage.held.containers)),
+        used: amount(usage.map(|usage| usage.granted.amount)),
+        reserved: amount(usage.map(|usage| usage.held.amount)),
+        needed: amount(usage.map(|usage| usage.granted.amount + usage.held.amount)),
         memory_seconds: Some(seconds.memory()),
         vcore_seconds: Some(seconds.vcores()),
-        queue_percent: Some(percent_of(book.map_or(books.root(), |book| book.queue))),
-        cluster_percent: Some(percent_of(books.root())),
+        queue_percent: Some(usage.map_or(0.0, |usage| usage.queue_percent)),
+        cluster_percent: Some(usage.map_or(0.0, |usage| usage.cluster_percent)),
         preempted_memory_seconds: Some(0),
         preempted_vcore_seconds: Some(0),
         resource_seconds: named(seconds),

@@ -22,6 +22,8 @@ mod tracker;
 use heddle_wire::rpc::RpcError;
 
 pub(crate) use self::admin::AdminService;
+pub(crate) use self::app_changes::format_time;
+pub(crate) use self::app_reports::AppReports;
 pub(crate) use self::client::ClientService;
 pub(crate) use self::master::MasterService;
 pub(crate) use self::signer::Signer;

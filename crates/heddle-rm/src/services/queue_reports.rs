@@ -32,7 +32,7 @@ pub(super) fn queue(apps: &AppReports<'_>, request: &proto::QueueRequest) -> pro
     let with_apps = |report: proto::QueueReport| {
         let is_below =
             |leaf: &str| leaf.strip_prefix(report.path()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let listed = apps.list(usize::MAX, |link, record| {
+        let listed = apps.list(usize::MAX, [], |link, record| {
             record.key.is_some() && is_below(&record.queue) && apps.may_view(link, record)
         });
         proto::QueueReport { apps: listed, ..report }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_model::{ExitStatus, NodeId, NodeState, Resource};
+use heddle_model::{ExitStatus, HADOOP_VERSION, NodeId, NodeState, Resource};
 use heddle_sched::Name;
 use heddle_wire::rpc::{RpcError, encode};
 use heddle_wire::{BadMessage, ToModel, proto};
@@ -17,7 +17,7 @@ use crate::inbox::Receipt;
 use crate::nodes::{Attributes, Drain, Identity, NodeEdge, NodeLink, Traits};
 
 /// The release whose protocol Heddle speaks. A stock NodeManager can be set to refuse older RMs.
-const HADOOP_VERSION: &str = "3.5.0";
+const LONGEST_VERSION: usize = 100;
 const LOOKUP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// A node's word on its label and attributes. Each is `None` where it said nothing, or nothing valid.
@@ -136,9 +136,11 @@ impl TrackerService {
                 nodes.insert(id, identity, NodeEdge::new(drain))
             }
         };
+        let version = request.version.unwrap_or_default();
+        let version = version[..version.floor_char_boundary(LONGEST_VERSION)].into();
         link.heard.start(&cluster.ticks);
         link.report(&cluster.inbox, |node| {
-            node.offered = offered;
+            (node.offered, node.version) = (offered, version);
             node.observe(&link.id, running, exits);
             node.restart_conversation();
             node.set_quiet(false);
