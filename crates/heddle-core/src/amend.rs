@@ -43,7 +43,7 @@ impl Core {
         self.apps.get(&id).filter(|app| !app.record.state.is_over()).ok_or(Refused::Ended(id))
     }
 
-    fn update_record(&mut self, id: AppId) {
+    pub(crate) fn update_record(&mut self, id: AppId) {
         let app = self.apps.get_mut(&id).expect("the caller found it");
         app.record.queue = self.scheduler.queue_of(app.key).path.clone();
         app.record.priority = self.scheduler.priority(app.key);

@@ -42,9 +42,11 @@ impl App {
 impl Core {
     pub(crate) fn on_submitted(&mut self, submission: Arc<Submission>) {
         let id = submission.id;
-        let Submission { user, queue, priority, tags, delays, rejection, lifetime, .. } = &*submission.clone();
-        let new = NewApp { id, user, queue, priority: *priority, tags, delays };
-        let added = rejection.clone().map_or_else(|| self.scheduler.add_app(&new).map_err(|why| why.to_string()), Err);
+        let Submission { user, priority, tags, delays, rejection, lifetime, .. } = &*submission.clone();
+        let added = rejection.clone().map_or_else(|| self.queue_for(&submission), Err).and_then(|queue| {
+            let new = NewApp { id, user, queue: &queue, priority: *priority, tags, delays };
+            self.scheduler.add_app(&new).map_err(|why| why.to_string())
+        });
         let mut record = AppRecord {
             key: added.as_ref().ok().copied(),
             queue: submission.queue.as_str().into(),

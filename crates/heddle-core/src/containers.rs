@@ -1,7 +1,7 @@
 //! The lifecycle of a container: asked for, granted, resized, and ended by its node, its AM or a deadline.
 
 use heddle_model::{AppId, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, Time};
-use heddle_sched::{Ended, Grant, NodeKey, Notice, Phase};
+use heddle_sched::{AppKey, Ended, Grant, NodeKey, Notice, Phase};
 
 use crate::retry::Crash;
 use crate::{Completion, Core, Effect, Exit, MasterNews, Timer};
@@ -22,18 +22,26 @@ pub(crate) struct Growth {
 
 impl Core {
     pub(crate) fn on_master_news(&mut self, attempt: AttemptId, news: MasterNews) {
-        let is_running =
-            |app: &&crate::apps::App| app.attempt().id == attempt && app.attempt().state == AttemptState::Running;
-        let Some(key) = self.apps.get(&attempt.app).filter(is_running).map(|app| app.key) else { return };
+        let Some(key) = self.running(attempt) else { return };
+        let other_ops = news.entries() - news.rows.len() as u64;
         self.scheduler.collect(key, news.collected);
         self.scheduler.change_blacklist(key, news.blacklisted, &news.unblacklisted);
-        self.scheduler.write_rows(key, news.rows);
+        self.scheduler.take_call(key, news.rows, other_ops, news.is_hasty);
         for (container, size) in news.resized.into_iter().filter(|(container, _)| container.app() == attempt.app) {
             self.resize(container, size);
         }
         for container in news.released.into_iter().filter(|container| container.app() == attempt.app) {
             self.abort_container(container, RELEASED);
         }
+    }
+
+    pub(crate) fn on_collected(&mut self, attempt: AttemptId, through: i64) {
+        self.running(attempt).inspect(|&key| self.scheduler.collect(key, through));
+    }
+
+    fn running(&self, attempt: AttemptId) -> Option<AppKey> {
+        let app = self.apps.get(&attempt.app)?;
+        (app.attempt().id == attempt && app.attempt().state == AttemptState::Running).then_some(app.key)
     }
 
     pub(crate) fn on_grants(&mut self, grants: &mut Vec<Grant>) {
@@ -112,6 +120,7 @@ impl Core {
                     self.on_master_exited(&ended, &exit);
                 }
             }
+            Notice::Held(app, is_held) => self.effects.push(Effect::Held { app, is_held }),
             Notice::Warned(app, containers) => self.effects.push(Effect::Warned { app, containers }),
             Notice::Rejected(app, spec, count) => self.effects.push(Effect::Rejected { app, spec, count }),
         }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use heddle_model::{AppId, ContainerId};
-use heddle_sched::{Grant, NodeKey, Spec, Wait};
+use heddle_model::{AppId, ContainerId, ReservationId};
+use heddle_plan::Reservation;
+use heddle_sched::{Grant, Name, NodeKey, Spec, Wait};
 
 use crate::event::Exit;
 use crate::record::AppRecord;
@@ -26,6 +27,14 @@ pub enum Effect {
     Rejected { app: AppId, spec: Arc<Spec>, count: u32 },
     /// Why the app waits. It also comes unasked for an attempt that begins and does not get its AM at once.
     Explained { app: AppId, waits: Arc<[Wait]> },
+    /// Whether the reply to the app's call or submission is to wait for bandwidth.
+    Held { app: AppId, is_held: bool },
+    /// A reservation is new, or has changed.
+    Reserved(Arc<Reservation>),
+    /// One is gone. It is `dropped` where its plan has shrunk, and nobody asked for that.
+    Unreserved { id: ReservationId, dropped: bool },
+    /// The steps that were spent on a user's request to a plan.
+    Planned { user: Name, steps: u64 },
     /// Tell the node, and then report [`NodeNews::told_to_kill`](crate::NodeNews::told_to_kill).
     Kill { node: NodeKey, container: ContainerId },
     /// No AM will acknowledge this exit, so the node may forget it at once.

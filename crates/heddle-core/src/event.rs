@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, Resource, SchedulerPolicy, Time};
+use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, ReservationId, Resource, SchedulerPolicy, Time};
+use heddle_plan::Request;
 use heddle_sched::{Name, NodeFacts, NodeKey, Row};
 
 use crate::record::{Endpoint, Submission};
@@ -46,6 +47,14 @@ pub enum Event {
         app: AppId,
     },
     Reconfigured(Arc<SchedulerPolicy>),
+    /// A repeat changes nothing.
+    Reserved {
+        queue: String,
+        request: Box<Request>,
+    },
+    /// The request's user is who pays for the work. The reservation keeps its owner.
+    Amended(Box<Request>),
+    Cancelled(ReservationId),
     /// Each with whether it is exclusive.
     LabelsAdded(Vec<(Name, bool)>),
     /// No node may have them any more.
@@ -58,9 +67,15 @@ pub enum Event {
         attempt: AttemptId,
         endpoint: Endpoint,
     },
+    /// A call that is not free.
     MasterNews {
         attempt: AttemptId,
         news: MasterNews,
+    },
+    /// The AM has been sent its containers up to this number.
+    Collected {
+        attempt: AttemptId,
+        through: i64,
     },
     MasterUnregistered {
         attempt: AttemptId,
@@ -106,6 +121,8 @@ pub struct MasterNews {
     pub unblacklisted: Vec<Name>,
     /// Each size is either no larger or no smaller than the container's, in every type.
     pub resized: Vec<(ContainerId, Resource)>,
+    /// Whether it came without a pause after the call before.
+    pub is_hasty: bool,
 }
 
 impl NodeNews {
@@ -115,9 +132,9 @@ impl NodeNews {
 }
 
 impl MasterNews {
-    /// Whether there is anything here that could change a decision.
-    pub fn asks_anything(&self) -> bool {
-        let lists = [self.rows.len(), self.released.len(), self.blacklisted.len(), self.unblacklisted.len()];
-        lists != [0; 4] || !self.resized.is_empty()
+    /// How many things it asks for, each of which costs an op.
+    pub fn entries(&self) -> u64 {
+        let blacklist = self.blacklisted.len() + self.unblacklisted.len();
+        (self.rows.len() + self.released.len() + blacklist + self.resized.len()) as u64
     }
 }

@@ -11,14 +11,15 @@ mod effect;
 mod event;
 mod nodes;
 mod record;
+mod reservations;
 mod retry;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{AppId, ContainerId, SchedulerPolicy, Time};
-use heddle_sched::{Books, Cause, Grant, Notice, Progress, Refusal, Scheduler};
+use heddle_model::{AppId, ContainerId, ReservationId, SchedulerPolicy, Time};
+use heddle_sched::{Books, Cause, Grant, Notice, Progress, QueueKey, Refusal, Scheduler};
 use rustc_hash::FxHashMap;
 
 pub use effect::{Completion, Effect};
@@ -45,6 +46,16 @@ pub enum Refused {
     Ended(AppId),
     #[error("{app} may not live past the {} s that its queue allows", .most.as_secs())]
     LifetimeTooLong { app: AppId, most: Duration },
+    #[error(transparent)]
+    ByPlan(#[from] heddle_plan::Refusal),
+    #[error("the queue {0:.256} takes no reservations: it does not exist, or is not reservable")]
+    NoPlan(String),
+    #[error("{0} is not known")]
+    UnknownReservation(ReservationId),
+    #[error("{0} exists already, with another definition; change it, or take a new id")]
+    ReservationExists(ReservationId),
+    #[error("queue {0} must stay reservable until its reservations have ended or been cancelled")]
+    PlanInUse(Arc<str>),
 }
 
 pub struct Core {
@@ -54,6 +65,7 @@ pub struct Core {
     apps: FxHashMap<AppId, apps::App>,
     /// The apps that readers may still ask about, oldest first.
     finished: VecDeque<AppId>,
+    plans: reservations::Plans,
     timers: BTreeSet<(Time, Timer)>,
     effects: Vec<Effect>,
     /// Kept between passes for its capacity.
@@ -69,13 +81,14 @@ enum Timer {
     Lifetime(AppId),
     UnusedContainers(AppId),
     UnusedGrowth(ContainerId),
+    Plan(QueueKey),
 }
 
 impl Core {
     pub fn new(settings: Settings, policy: Arc<SchedulerPolicy>, now: Time) -> Core {
         let mut scheduler = Scheduler::new(policy);
         scheduler.advance_to(now);
-        Core {
+        let mut core = Core {
             timers: BTreeSet::from([(now + settings.settling_time, Timer::Settled)]),
             settings,
             scheduler,
@@ -84,8 +97,11 @@ impl Core {
             effects: Vec::new(),
             grants: Vec::new(),
             to_explain: BTreeSet::new(),
+            plans: reservations::Plans::default(),
             now,
-        }
+        };
+        core.match_plans_to_queues();
+        core
     }
 
     pub fn advance_to(&mut self, now: Time) {
@@ -105,12 +121,16 @@ impl Core {
             Event::Prioritized { app, priority } => self.on_prioritized(app, priority)?,
             Event::LifetimeSet { app, expires } => self.on_lifetime_set(app, expires)?,
             Event::Explain { app } => _ = self.to_explain.insert(app),
-            Event::Reconfigured(policy) => self.scheduler.reconfigure(policy)?,
+            Event::Reconfigured(policy) => self.on_reconfigured(policy)?,
+            Event::Reserved { queue, request } => self.on_reserved(&queue, &request)?,
+            Event::Amended(request) => self.on_amended(*request)?,
+            Event::Cancelled(id) => self.on_cancelled(id)?,
             Event::LabelsAdded(labels) => self.scheduler.add_labels(&labels)?,
             Event::LabelsRemoved(labels) => self.scheduler.remove_labels(&labels)?,
             Event::MasterLaunched { attempt } => self.on_master_launched(attempt),
             Event::MasterRegistered { attempt, endpoint } => self.on_master_registered(attempt, endpoint),
             Event::MasterNews { attempt, news } => self.on_master_news(attempt, news),
+            Event::Collected { attempt, through } => self.on_collected(attempt, through),
             Event::MasterUnregistered { attempt, status, diagnostics, tracking_url } => {
                 self.on_master_unregistered(attempt, status, diagnostics, tracking_url);
             }
@@ -121,6 +141,7 @@ impl Core {
 
     /// Fires the timers that are due, then grants what it can within `budget` units of the scheduler's work.
     pub fn decide(&mut self, budget: u64) -> Progress {
+        self.resize_plans();
         while let Some(&(_, timer)) = self.timers.first().filter(|(due, _)| *due <= self.now) {
             self.timers.pop_first();
             match timer {
@@ -131,6 +152,7 @@ impl Core {
                 ),
                 Timer::UnusedContainers(app) => self.expire_unused_containers(app),
                 Timer::UnusedGrowth(container) => self.undo_unused_growth(container),
+                Timer::Plan(plan) => self.follow_plan(plan),
             }
         }
         let mut grants = std::mem::take(&mut self.grants);
@@ -141,6 +163,8 @@ impl Core {
         // An AM's end may be its app's, so all else that concerns the app comes first.
         notices.sort_by_key(|notice| matches!(notice, Notice::Preempted(_, ended) if ended.spec.master));
         notices.into_iter().for_each(|notice| self.on_notice(notice));
+        // The pass may have removed a queue, which changes the size of its siblings.
+        let progress = if self.plans_need_resizing() { Progress::Unfinished } else { progress };
         self.explain_waits(progress);
         progress
     }
@@ -178,11 +202,12 @@ impl Core {
     /// If a total is wrong, or anything is kept for an app that has ended.
     pub fn audit(&self) {
         self.scheduler.audit();
+        self.audit_plans();
         assert_eq!(self.apps.len(), self.scheduler.books().app_count());
         assert!(self.finished.len() <= self.settings.finished_apps_kept);
         for &(due, timer) in &self.timers {
             match timer {
-                Timer::Settled => {}
+                Timer::Settled | Timer::Plan(_) => {}
                 Timer::Lifetime(app) => assert_eq!(self.apps[&app].record.expires_at, Some(due)),
                 Timer::UnusedContainers(app) => assert_eq!(self.apps[&app].expiry_check, Some(due)),
                 Timer::UnusedGrowth(container) => {

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, ExitStatus, FinalStatus, Resource, Time};
+use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, ExitStatus, FinalStatus, ReservationId, Resource, Time};
 use heddle_sched::{AppKey, Grant, Name, Row};
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Submission {
     pub id: AppId,
     pub user: Name,
@@ -15,6 +15,8 @@ pub struct Submission {
     pub tags: Vec<String>,
     /// As the placement rules chose it.
     pub queue: String,
+    /// As in Hadoop, it counts only if the queue is a plan.
+    pub reservation: Option<ReservationId>,
     /// Set where those rules refused the app.
     pub rejection: Option<String>,
     /// For this and the lifetime, `None` takes the queue's default.

@@ -38,6 +38,10 @@ impl Scheduler {
         let (books, app, book) = (&self.books, &self.apps[key], &self.books.apps[key]);
         let (queue, partition) = (&books.queues[book.queue], app.master_partition);
         let in_use = queue.shares[partition].masters;
+        if let Some(limit) = books.reserved_for_masters(book.queue, partition) {
+            let fits = limit.memory() > 0 && books.rules.fits(&(in_use + app.master_size), &limit);
+            return (!fits || books.has_all_its_masters(book.queue)).then_some(MasterLimit { is_users: false, limit, in_use });
+        }
         let is_exempt = match books.policy.kind {
             SchedulerKind::Capacity => queue.admitted_apps == 0 || in_use == Resource::ZERO,
             SchedulerKind::Fair => app.master_size == Resource::ZERO,
@@ -72,7 +76,7 @@ impl Scheduler {
             self.work += 1;
             match self.master_limit_before(app) {
                 None => self.set_stage(app, Stage::Admitted),
-                Some(MasterLimit { is_users: false, limit, in_use }) if self.admits_nobody(&in_use, &limit) => break,
+                Some(MasterLimit { is_users: false, limit, in_use }) if self.admits_nobody(leaf, &in_use, &limit) => break,
                 Some(_) => {}
             }
             next = self.queues[leaf].waiting.range(entry..).find(|&&later| later != entry).copied();
@@ -117,7 +121,7 @@ impl Scheduler {
     fn count_stage(&mut self, key: AppKey, stage: Stage, sign: isize) {
         let (app, leaf, user) = (&self.apps[key], self.books.apps[key].queue, self.books.apps[key].user);
         match stage {
-            Stage::Idle => {}
+            Stage::Idle | Stage::Unpaid => {}
             Stage::Deferred if sign > 0 => _ = self.deferred.insert((app.attempt.app, key)),
             Stage::Deferred => _ = self.deferred.remove(&(app.attempt.app, key)),
             Stage::Waiting => {
@@ -153,9 +157,9 @@ impl Scheduler {
     }
 
     /// Whether not even the smallest AM fits, so that the rest of the list need not be tried.
-    fn admits_nobody(&self, in_use: &Resource, limit: &Resource) -> bool {
+    fn admits_nobody(&self, leaf: QueueKey, in_use: &Resource, limit: &Resource) -> bool {
         let books = &self.books;
-        books.partitions.len() == 1
+        books.has_all_its_masters(leaf) || books.partitions.len() == 1
             && books.policy.kind == SchedulerKind::Capacity
             && !books.masters_fit(0, &(*in_use + books.rules.minimum), limit)
     }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use heddle_model::{AppDelays, AppId, AttemptId, ContainerMap, Resource, SchedulerKind};
 
 use crate::asks::{AskId, Uncollected};
+use crate::bandwidth::{AccountKey, Meter};
 use crate::books::{AppBook, QueueBook, Usage, UserBook, UserShare};
 use crate::containers::Container;
 use crate::{AppKey, AskKey, DEFAULT_PARTITION, Name, PartitionId, QueueKey, Refusal, Scheduler, UserKey};
@@ -38,6 +39,7 @@ pub(crate) struct App {
     pub(crate) last_number: i64,
     /// Grants that the AM has not heard of, oldest first.
     pub(crate) uncollected: VecDeque<Uncollected>,
+    pub(crate) meter: Meter,
 }
 
 /// How far the app's attempt has been let in. Until it is admitted, its asks are stored and not served.
@@ -45,6 +47,8 @@ pub(crate) struct App {
 pub(crate) enum Stage {
     /// There is no attempt.
     Idle,
+    /// Its submission waits for its queue's bandwidth.
+    Unpaid,
     /// Too many other apps are running.
     Deferred,
     /// Its AM is over an AM limit.
@@ -56,6 +60,7 @@ pub(crate) enum Stage {
 pub(crate) struct User {
     pub(crate) name: Name,
     pub(crate) queue: QueueKey,
+    pub(crate) account: AccountKey,
     pub(crate) apps: usize,
     pub(crate) running: usize,
     pub(crate) admitted: usize,
@@ -87,10 +92,16 @@ impl User {
 
 impl Scheduler {
     pub fn add_app(&mut self, new: &NewApp<'_>) -> Result<AppKey, Refusal> {
-        let leaf = self.find_or_make_queue(new.queue).ok_or_else(|| Refusal::UnknownQueue(new.queue.to_owned()))?;
+        if let Some(&apps) = self.apps_by_user.get(new.user).filter(|&&apps| apps >= self.books.policy.apps_per_user) {
+            return Err(Refusal::TooManyApps { user: new.user.clone(), apps });
+        }
+        let named = self.find_or_make_queue(new.queue).ok_or_else(|| Refusal::UnknownQueue(new.queue.to_owned()))?;
+        let leaf = self.books.entrance(named);
         self.check_has_place(leaf, new.user)?;
+        *self.apps_by_user.entry(new.user.clone()).or_default() += 1;
+        let user = self.enter_queue(leaf, new.user);
         let priority = new.priority.unwrap_or(self.books.queues[leaf].policy.default_priority);
-        let key = self.apps.insert(App {
+        let key = self.apps.insert_with_key(|key| App {
             attempt: new.id.attempt(0),
             priority: priority.min(self.books.policy.maximum_priority),
             tags: new.tags.to_vec(),
@@ -104,8 +115,8 @@ impl Scheduler {
             containers: ContainerMap::default(),
             last_number: 0,
             uncollected: VecDeque::new(),
+            meter: Meter::new(self.bandwidth.accounts.open(Some(self.users[user].account), Some(key))),
         });
-        let user = self.enter_queue(leaf, new.user);
         self.books.apps.insert(key, AppBook::new(leaf, user));
         Ok(key)
     }
@@ -122,7 +133,9 @@ impl Scheduler {
             SchedulerKind::Capacity => self.books.rules.minimum,
             SchedulerKind::Fair => Resource::ZERO,
         });
-        self.queue_up(key);
+        if self.pay_for_submission(key) {
+            self.queue_up(key);
+        }
         self.apps[key].attempt
     }
 
@@ -134,14 +147,22 @@ impl Scheduler {
         let app = &mut self.apps[key];
         app.blacklist = HashSet::new();
         app.uncollected = VecDeque::new();
+        self.books.apps[key].blacklisted = 0;
+        self.leave_turnstile(key);
         self.set_stage(key, Stage::Idle);
         self.after_departure(self.books.apps[key].queue);
     }
 
     /// Its attempt and all its containers must have ended.
     pub fn remove_app(&mut self, key: AppKey) {
+        let name = &self.users[self.books.apps[key].user].name;
+        match self.apps_by_user.get_mut(name) {
+            Some(apps @ 2..) => *apps -= 1,
+            _ => _ = self.apps_by_user.remove(name),
+        }
         self.leave_queue(key);
         let app = self.apps.remove(key).expect("an app is removed once");
+        self.bandwidth.accounts.close(app.meter.account);
         assert!(app.stage == Stage::Idle && app.containers.is_empty(), "{} is still at work", app.attempt);
         self.books.apps.remove(key);
     }
@@ -170,29 +191,33 @@ impl Scheduler {
 
     /// The app takes its containers and asks along. One that has been admitted stays so.
     pub fn move_app(&mut self, key: AppKey, queue: &str) -> Result<(), Refusal> {
+        let named = self.books.find_queue(queue).ok_or_else(|| Refusal::UnknownQueue(queue.to_owned()))?;
+        let (to, name) = (self.books.entrance(named), self.users[self.books.apps[key].user].name.clone());
+        if to != self.books.apps[key].queue {
+            self.check_has_place(to, &name)?;
+            self.check_can_take(to, key)?;
+            self.shift_app(key, to);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn shift_app(&mut self, key: AppKey, to: QueueKey) {
         let (from, name) = (self.books.apps[key].queue, self.users[self.books.apps[key].user].name.clone());
-        let to = self.books.find_queue(queue).ok_or_else(|| Refusal::UnknownQueue(queue.to_owned()))?;
-        if to == from {
-            return Ok(());
-        }
-        self.check_has_place(to, &name)?;
-        self.check_can_take(to, key)?;
-        for ask in self.apps[key].asks.values().copied().collect::<Vec<_>>() {
-            self.drop_holds_of(ask);
-        }
+        self.drop_holds_of_app(key);
         let stage = self.apps[key].stage;
         self.set_stage(key, Stage::Idle);
         self.count_in_queue(key, -1);
-        self.leave_queue(key);
-        let user = self.enter_queue(to, &name);
-        (self.books.apps[key].queue, self.books.apps[key].user) = (to, user);
+        self.carry_meter(key, |scheduler| {
+            scheduler.leave_queue(key);
+            let user = scheduler.enter_queue(to, &name);
+            (scheduler.books.apps[key].queue, scheduler.books.apps[key].user) = (to, user);
+        });
         self.count_in_queue(key, 1);
         match stage {
-            Stage::Admitted | Stage::Idle => self.set_stage(key, stage),
+            Stage::Admitted | Stage::Idle | Stage::Unpaid => self.set_stage(key, stage),
             Stage::Deferred | Stage::Waiting => self.queue_up(key),
         }
         self.after_departure(from);
-        Ok(())
     }
 
     /// Additions apply before removals. The list covers all the app's asks, strict ones too.
@@ -203,6 +228,7 @@ impl Scheduler {
         let most = blacklist.len();
         removals.iter().for_each(|name| _ = blacklist.remove(name));
         if before != most || most != blacklist.len() {
+            self.books.apps[key].blacklisted = blacklist.len();
             for ask in self.apps[key].asks.values().copied().collect::<Vec<_>>() {
                 self.reconsider_places(ask);
             }
@@ -213,8 +239,11 @@ impl Scheduler {
     pub(crate) fn count_for_user(&mut self, app: AppKey, change: impl FnOnce(&mut User)) {
         let key = self.books.apps[app].user;
         let user = &mut self.users[key];
-        let waited = user.only_waits();
+        let (waited, admitted) = (user.only_waits(), user.admitted);
         change(user);
+        if admitted != user.admitted {
+            self.books.users[key].admitted_apps = user.admitted;
+        }
         if waited != user.only_waits() {
             let count = &mut self.books.queues[user.queue].waiting_users;
             *count = if waited { *count - 1 } else { *count + 1 };
@@ -223,7 +252,7 @@ impl Scheduler {
         self.changes.apps.mark(app);
     }
 
-    fn queue_up(&mut self, key: AppKey) {
+    pub(crate) fn queue_up(&mut self, key: AppKey) {
         self.set_stage(key, if self.crowd_before(key).is_some() { Stage::Deferred } else { Stage::Waiting });
         self.update_shares();
         self.admit_apps(self.books.apps[key].queue);
@@ -276,6 +305,11 @@ impl Scheduler {
         if let Some(label) = labels.find(|label| !books.queues[leaf].policy.may_use(label)) {
             return Err(Refusal::LabelClosed { queue: books.queues[leaf].path.clone(), label: label.clone() });
         }
+        let masters = books.queues[leaf].share().masters + self.apps[app].master_size;
+        let is_over = |limit: Resource| !books.rules.fits(&masters, &limit) || books.has_all_its_masters(leaf);
+        if self.apps[app].is_admitted() && books.reserved_for_masters(leaf, DEFAULT_PARTITION).is_some_and(is_over) {
+            return Err(Refusal::NoRoomForMaster(books.queues[leaf].path.clone()));
+        }
         let gains = |&queue: &QueueKey| books.lineage(book.queue).all(|own| own != queue);
         let overflows = |&queue: &QueueKey| {
             let is_full =
@@ -291,10 +325,12 @@ impl Scheduler {
     }
 
     fn enter_queue(&mut self, leaf: QueueKey, name: &Name) -> UserKey {
+        let above = self.queues[leaf].account;
         let key = *self.queues[leaf].users.entry(name.clone()).or_insert_with(|| {
             let key = self.users.insert(User {
                 name: name.clone(),
                 queue: leaf,
+                account: self.bandwidth.accounts.open(Some(above), None),
                 apps: 0,
                 running: 0,
                 admitted: 0,
@@ -303,10 +339,11 @@ impl Scheduler {
             let shares = self.books.partitions.iter().map(|_| UserShare::default()).collect();
             let weight = self.books.queues[leaf].user_weight(name);
             self.books.add_weight(leaf, weight, 1);
-            self.books.users.insert(key, UserBook { weight, active: false, shares });
+            self.books.users.insert(key, UserBook { name: name.clone(), queue: leaf, weight, shares, ..UserBook::default() });
             key
         });
         self.users[key].apps += 1;
+        self.books.users[key].apps += 1;
         self.count_apps(leaf, 1);
         key
     }
@@ -316,8 +353,10 @@ impl Scheduler {
         let (leaf, user) = (self.books.apps[key].queue, self.books.apps[key].user);
         self.lines.iter_mut().for_each(|line| line.remove_app(key));
         self.users[user].apps -= 1;
+        self.books.users[user].apps -= 1;
         if self.users[user].apps == 0 {
             self.queues[leaf].users.remove(&self.users[user].name);
+            self.bandwidth.accounts.close(self.users[user].account);
             self.users.remove(user);
             self.books.add_weight(leaf, self.books.users[user].weight, -1);
             self.books.users.remove(user);

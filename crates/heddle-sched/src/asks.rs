@@ -76,6 +76,27 @@ pub(crate) struct Uncollected {
     pub(crate) places: Vec<(Name, bool)>,
 }
 
+/// How many grants have used each row.
+pub(crate) struct GrantCounts(HashMap<(AskId, Place), u32>);
+
+impl GrantCounts {
+    fn of<'a>(grants: impl Iterator<Item = &'a Uncollected>) -> GrantCounts {
+        let mut counts = HashMap::new();
+        for grant in grants {
+            let named = grant.places.iter().map(|(name, _)| Place::Named(name.clone()));
+            for place in named.chain([Place::Any]) {
+                *counts.entry((grant.id, place)).or_default() += 1;
+            }
+        }
+        GrantCounts(counts)
+    }
+
+    /// What is left of a row that was written without knowing of them.
+    pub(crate) fn unmet(&self, row: &Row) -> u32 {
+        row.count.saturating_sub(self.0.get(&(row.spec.ask_id(), row.place.clone())).copied().unwrap_or(0))
+    }
+}
+
 impl Ask {
     /// Containers that are wanted and have no node held for them.
     pub(crate) fn unheld(&self) -> u32 {
@@ -103,6 +124,10 @@ impl Scheduler {
     /// The AM has heard of its containers up to this number.
     pub fn collect(&mut self, key: AppKey, through: i64) {
         let app = &mut self.apps[key];
+        if app.meter.mailbox.len() > 0 && app.uncollected.front().is_some_and(|grant| grant.number <= through) {
+            let heard = app.uncollected.iter().take_while(|grant| grant.number <= through);
+            app.meter.mailbox.subtract(&GrantCounts::of(heard));
+        }
         while let Some(grant) = app.uncollected.pop_front_if(|grant| grant.number <= through) {
             let serial = Serial { attempt: app.attempt.number, number: grant.number };
             if let Some(container) = app.containers.get_mut(serial).filter(|known| known.phase == Phase::Granted) {
@@ -120,7 +145,7 @@ impl Scheduler {
             return;
         }
         self.work += self.apps[app].uncollected.len() as u64;
-        let unheard = self.unheard_grants(app);
+        let unheard = GrantCounts::of(self.apps[app].uncollected.iter());
         // The sort is stable, so the last of two rows for one place still wins.
         rows.sort_by_key(|row| row.spec.ask_id());
         for rows in rows.chunk_by(|one, other| one.spec.ask_id() == other.spec.ask_id()) {
@@ -133,14 +158,12 @@ impl Scheduler {
                 }
                 continue;
             }
-            let unmet =
-                |row: &Row| row.count.saturating_sub(unheard.get(&(id, row.place.clone())).copied().unwrap_or(0));
             let ask = self.ask_for(app, id, &any.unwrap_or(&rows[0]).spec);
             if let Some(any) = any {
-                self.write_any(ask, &any.spec, unmet(any), any.relax);
+                self.write_any(ask, &any.spec, unheard.unmet(any), any.relax);
             }
             let places = rows.iter().filter_map(|row| match &row.place {
-                Place::Named(name) => Some((name.clone(), &row.spec, unmet(row), row.relax)),
+                Place::Named(name) => Some((name.clone(), &row.spec, unheard.unmet(row), row.relax)),
                 Place::Any => None,
             });
             self.write_places(ask, places);
@@ -166,6 +189,7 @@ impl Scheduler {
     /// Finds the ask, or makes one that wants nothing.
     pub(crate) fn ask_for(&mut self, app: AppKey, id: AskId, spec: &Spec) -> AskKey {
         *self.apps[app].asks.entry(id).or_insert_with(|| {
+            self.books.apps[app].rows += 1;
             self.asks.insert(Ask {
                 app,
                 id,
@@ -235,6 +259,7 @@ impl Scheduler {
         let ask = &self.asks[key];
         if ask.any.count == 0 && ask.places.is_empty() {
             self.apps[ask.app].asks.remove(&ask.id);
+            self.books.apps[ask.app].rows -= 1;
             self.stop_watching_tags(key);
             self.asks.remove(key);
         }
@@ -243,7 +268,8 @@ impl Scheduler {
     pub(crate) fn drop_ask(&mut self, key: AskKey) {
         self.set_count(key, 0);
         self.reseat(key);
-        self.asks[key].places.clear();
+        let ask = &mut self.asks[key];
+        self.books.apps[ask.app].rows -= std::mem::take(&mut ask.places).len();
         self.settle_ask(key);
     }
 
@@ -276,7 +302,8 @@ impl Scheduler {
                     }
                     let spec = own;
                     ask.mixed_sizes |= spec.size != *ask.size();
-                    ask.places.insert(name.clone(), Want { spec, count, relax });
+                    let is_new = ask.places.insert(name.clone(), Want { spec, count, relax }).is_none();
+                    self.books.apps[ask.app].rows += usize::from(is_new);
                     reconsider |= is_rack(&name);
                     self.lines.iter_mut().for_each(|line| line.offer_place(key, &name));
                 }
@@ -288,19 +315,9 @@ impl Scheduler {
     }
 
     fn remove_place(&mut self, key: AskKey, name: &Name) {
-        self.asks[key].places.remove(name);
+        let ask = &mut self.asks[key];
+        self.books.apps[ask.app].rows -= usize::from(ask.places.remove(name).is_some());
         self.lines.iter_mut().for_each(|line| line.forget_place(key, name));
-    }
-
-    fn unheard_grants(&self, app: AppKey) -> HashMap<(AskId, Place), u32> {
-        let mut counts = HashMap::new();
-        for grant in &self.apps[app].uncollected {
-            let named = grant.places.iter().map(|(name, _)| Place::Named(name.clone()));
-            for place in named.chain([Place::Any]) {
-                *counts.entry((grant.id, place)).or_default() += 1;
-            }
-        }
-        counts
     }
 }
 

@@ -20,6 +20,7 @@ impl Scheduler {
         self.audit_apps();
         (0..self.books.partitions.len()).for_each(|partition| self.audit_shares(partition));
         self.audit_seats();
+        self.audit_turnstile();
     }
 
     /// To be called after a pass that settled.
@@ -54,7 +55,7 @@ impl Scheduler {
 
     fn is_held_back(&self, key: AskKey, ask: &Ask) -> bool {
         let (books, line, app) = (&self.books, &self.lines[own_line(ask.partition)], &self.books.apps[ask.app]);
-        if self.delays.iter().any(|&(_, _, delayed)| delayed == key) {
+        if self.apps[ask.app].meter.awaits_grants() || self.delays.iter().any(|&(_, _, delayed)| delayed == key) {
             return true;
         } else if self.movable_hold(ask).is_some() {
             return false;
@@ -113,15 +114,20 @@ impl Scheduler {
                 held += Usage::of(*ask.size(), ask.held.len() as i64);
             }
             assert_eq!((self.books.apps[key].granted, self.books.apps[key].held), (granted, held));
+            let rows = app.asks.values().map(|&ask| 1 + self.asks[ask].places.len()).sum::<usize>();
+            assert_eq!(self.books.apps[key].rows, rows + app.meter.mailbox.len());
+            assert_eq!(self.books.apps[key].blacklisted, app.blacklist.len());
             assert_eq!(app.wanting, app.asks.values().filter(|&&ask| self.asks[ask].any.count > 0).count());
         }
+        assert_eq!(self.apps_by_user.values().sum::<usize>(), self.apps.len());
         for (key, user) in &self.users {
             let own = || self.apps.iter().filter(|&(app, _)| self.books.apps[app].user == key).map(|(_, app)| app);
             assert_eq!(user.apps, own().count());
             assert_eq!(user.running, own().filter(|app| app.stage.is_running()).count());
             assert_eq!(user.admitted, own().filter(|app| app.is_admitted()).count());
             assert_eq!(user.wanting, own().filter(|app| app.wanting > 0).count());
-            assert_eq!(self.books.users[key].active, user.is_active());
+            let book = &self.books.users[key];
+            assert_eq!((book.active, book.apps, book.admitted_apps), (user.is_active(), user.apps, user.admitted));
         }
         for (key, queue) in &self.queues {
             let (book, users) =

@@ -11,9 +11,10 @@ use crate::labels::Partition;
 use crate::meters::{Demand, Turnover};
 use crate::queues::QueueNames;
 use crate::refresh::is_leaf;
+use crate::reservations::Reserved;
 use crate::scale::{Rules, Scale};
 use crate::tracked::Tracked;
-use crate::{AppKey, DEFAULT_PARTITION, NodeKey, PartitionId, QueueKey, UserKey};
+use crate::{AppKey, DEFAULT_PARTITION, Name, NodeKey, PartitionId, QueueKey, UserKey};
 
 /// Weights and shares are summed as integers in this unit, so that a running sum never drifts.
 pub(crate) const FIXED_ONE: f64 = (1u64 << 36) as f64;
@@ -51,6 +52,10 @@ pub struct QueueBook {
     pub children: Arc<[QueueKey]>,
     /// Whether it is in no file, and is removed once it has been empty for long enough.
     pub on_demand: bool,
+    /// Set on the queue of a reservation.
+    pub reserved: Option<Arc<Reserved>>,
+    /// The RM's work for it so far.
+    pub ops: u64,
     /// Its apps and those below it, and how many of them the limits on parallel apps have let start.
     pub apps: usize,
     pub running_apps: usize,
@@ -80,6 +85,7 @@ pub struct QueueShare {
     /// Under a fair file, its part among the queues that have apps, and among all.
     pub fair_share: Resource,
     pub steady_share: Resource,
+    pub(crate) weight: f32,
     /// Granted or held: what limits count.
     pub used: Usage,
     pub held: Usage,
@@ -91,8 +97,13 @@ pub struct QueueShare {
     pub(crate) user_shares: i64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct UserBook {
+    pub(crate) name: Name,
+    pub(crate) queue: QueueKey,
+    pub(crate) apps: usize,
+    pub(crate) admitted_apps: usize,
+    pub(crate) ops: u64,
     pub(crate) weight: f64,
     pub(crate) active: bool,
     pub(crate) shares: PerPartition<UserShare>,
@@ -105,7 +116,7 @@ pub(crate) struct UserShare {
     pub(crate) dominant_share: i64,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct AppBook {
     pub queue: QueueKey,
     pub(crate) user: UserKey,
@@ -113,6 +124,11 @@ pub struct AppBook {
     pub held: Usage,
     pub pending: Resource,
     pub(crate) demand: Option<Demand>,
+    /// The RM's work for it so far.
+    pub ops: u64,
+    /// The sizes of its table of asks, with the rows that wait their turn, and of its blacklist.
+    pub rows: usize,
+    pub blacklisted: usize,
     /// Where it has asked for containers. Its headroom spans these.
     pub(crate) partitions: PerPartition<PartitionId>,
     /// Size times end, less size times start, over its containers. Adding what runs times now gives its whole use.
@@ -164,6 +180,8 @@ impl QueueBook {
             parent,
             children: Arc::default(),
             on_demand: false,
+            reserved: None,
+            ops: 0,
             apps: 0,
             running_apps: 0,
             turnover: Turnover::default(),
@@ -187,17 +205,7 @@ impl QueueBook {
 
 impl AppBook {
     pub(crate) fn new(queue: QueueKey, user: UserKey) -> AppBook {
-        let (granted, held, pending, demand) = Default::default();
-        AppBook {
-            queue,
-            user,
-            granted,
-            held,
-            pending,
-            demand,
-            partitions: PerPartition::new(),
-            time_offset: Resource::ZERO,
-        }
+        AppBook { queue, user, ..AppBook::default() }
     }
 
     /// Each container's size times its lifetime in seconds, added up.
@@ -282,6 +290,17 @@ impl Books {
     pub(crate) fn add_pending(&mut self, app: AppKey, partition: PartitionId, change: Usage) {
         self.apps[app].pending += change.amount;
         self.each_share_above(app, partition, |share| share.pending += change);
+    }
+
+    pub(crate) fn add_ops(&mut self, app: AppKey, ops: u64) {
+        let book = &mut self.apps[app];
+        book.ops += ops;
+        self.users[book.user].ops += ops;
+        let mut next = Some(book.queue);
+        while let Some(queue) = next.map(|key| &mut self.queues[key]) {
+            queue.ops += ops;
+            next = queue.parent;
+        }
     }
 
     /// A user's weight and usage count toward the others' limits only while the user is active.

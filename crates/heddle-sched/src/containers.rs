@@ -138,6 +138,7 @@ impl Scheduler {
             self.write_any(key, &spec, 1, false);
             let ask = &mut self.asks[key];
             ask.places.insert(self.nodes[node].host.clone(), ask.any.clone());
+            self.books.apps[app].rows += 1;
             self.settle_ask(key);
         }
     }

@@ -8,7 +8,7 @@ use crate::books::Usage;
 use crate::containers::Grant;
 use crate::labels::own_line;
 use crate::search::{Found, Site};
-use crate::{AskKey, NodeKey, PartitionId, Scheduler};
+use crate::{AppKey, AskKey, NodeKey, PartitionId, Scheduler};
 
 impl Scheduler {
     pub(crate) fn hold(&mut self, key: AskKey, node: NodeKey) {
@@ -50,11 +50,13 @@ impl Scheduler {
         }
     }
 
-    pub(crate) fn drop_holds_of(&mut self, key: AskKey) {
-        while let Some(&node) = self.asks[key].held.last() {
-            self.drop_hold(key, node);
+    pub(crate) fn drop_holds_of_app(&mut self, app: AppKey) {
+        for key in self.apps[app].asks.values().copied().collect::<Vec<_>>() {
+            while let Some(&node) = self.asks[key].held.last() {
+                self.drop_hold(key, node);
+            }
+            self.reseat(key);
         }
-        self.reseat(key);
     }
 
     /// A fair file holds nodes only for a large ask of an app below its share, and only a few.

@@ -8,6 +8,7 @@ mod admission;
 mod apps;
 mod asks;
 mod audit;
+mod bandwidth;
 mod books;
 mod constraints;
 mod containers;
@@ -26,6 +27,7 @@ mod queues;
 mod rank;
 mod refresh;
 mod refusal;
+mod reservations;
 mod scale;
 mod search;
 mod seats;
@@ -47,12 +49,13 @@ pub use books::{AppBook, Books, NodeBook, QueueBook, QueueShare, Usage};
 pub use containers::{Ended, Grant, Phase, Spec};
 pub use explain::{Cause, NoPreemption, Remedy, Wait, WaitingAsk};
 pub use labels::Partition;
-pub use limits::{Ceiling, LeafLimits, TooLarge};
+pub use limits::{Ceiling, LeafLimits, TooLarge, UserStanding};
 pub use meters::{Demand, Served, Turnover};
 pub use nodes::NodeFacts;
 pub use pass::Progress;
 pub use preempt::Notice;
 pub use refusal::Refusal;
+pub use reservations::Reserved;
 
 new_key_type! {
     /// A node, for as long as it stays registered. The caller issues these.
@@ -91,11 +94,14 @@ pub struct Scheduler {
     deferred: BTreeSet<(AppId, AppKey)>,
     /// How many apps each user runs, over all queues.
     running_by_user: HashMap<Name, usize>,
+    /// How many they have in all.
+    apps_by_user: HashMap<Name, usize>,
     /// Leaves with apps that wait for an AM limit.
     crowded: BTreeSet<QueueKey>,
     /// Empty queues that were made on demand, by when they are removed.
     idle_queues: BTreeSet<(Time, QueueKey)>,
     preemption: preempt::Preemption,
+    bandwidth: bandwidth::Turnstile,
     notices: Vec<Notice>,
     served: Vec<Served>,
     /// When asks may give up a preferred place, with the line that each waits in.
@@ -103,6 +109,8 @@ pub struct Scheduler {
     changes: Changes,
     now: Time,
     work: u64,
+    /// How often the cluster has been divided among the queues.
+    divisions: u64,
 }
 
 /// What has been touched since a pass last looked.
@@ -149,6 +157,12 @@ impl Scheduler {
 
     pub fn books(&self) -> &Books {
         &self.books
+    }
+
+    /// Brings the queues' shares up to date. The number changes whenever any of them may have.
+    pub fn divide(&mut self) -> u64 {
+        self.update_shares();
+        self.divisions
     }
 
     /// Brings `copy` up to date, at the cost of what changed since the last call. It must be the same copy each time.

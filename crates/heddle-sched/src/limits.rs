@@ -6,7 +6,7 @@ use heddle_model::{Amount, Calculator, Resource, SchedulerKind};
 
 use crate::books::{Books, FIXED_ONE, fixed};
 use crate::shares::is_like;
-use crate::{AppKey, DEFAULT_PARTITION, NodeKey, PartitionId, QueueKey, UserKey};
+use crate::{AppKey, DEFAULT_PARTITION, Name, NodeKey, PartitionId, QueueKey, UserKey};
 
 /// A size that no container may have.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +35,24 @@ pub struct LeafLimits {
     pub masters_per_user: Option<Resource>,
     /// The most that a user's limit can come to.
     pub one_user: Resource,
+}
+
+/// One user in one leaf, on the nodes that have no label.
+#[derive(Clone, Debug, PartialEq)]
+pub struct UserStanding {
+    pub name: Name,
+    pub apps: usize,
+    pub admitted_apps: usize,
+    /// Whether they want anything.
+    pub is_active: bool,
+    pub weight: f64,
+    pub used: Resource,
+    pub masters: Resource,
+    /// A fair file has neither of these limits.
+    pub limit: Option<Resource>,
+    pub master_limit: Option<Resource>,
+    /// The RM's work for them since they last had no app here.
+    pub ops: u64,
 }
 
 /// Which user limit is meant.
@@ -110,6 +128,25 @@ impl Books {
         LeafLimits { apps, apps_per_user, masters, masters_per_user: per_user, one_user }
     }
 
+    /// Each with their leaf.
+    pub fn users(&self) -> impl Iterator<Item = (QueueKey, UserStanding)> {
+        self.users.iter().map(|(key, user)| {
+            let standing = UserStanding {
+                name: user.name.clone(),
+                apps: user.apps,
+                admitted_apps: user.admitted_apps,
+                is_active: user.active,
+                weight: user.weight,
+                used: user.shares[DEFAULT_PARTITION].used,
+                masters: user.shares[DEFAULT_PARTITION].masters,
+                limit: self.limit_of(user.queue, key, DEFAULT_PARTITION, Among::Active),
+                master_limit: self.user_master_limit(user.queue, user.weight, DEFAULT_PARTITION),
+                ops: user.ops,
+            };
+            (user.queue, standing)
+        })
+    }
+
     /// 1 is all of it.
     pub fn fraction_of_guarantee(&self, queue: QueueKey, amount: &Resource) -> f32 {
         self.load(queue, DEFAULT_PARTITION, amount)
@@ -168,8 +205,10 @@ impl Books {
         if self.policy.kind == SchedulerKind::Fair {
             return (usize::MAX, usize::MAX);
         }
-        let most =
-            policy.maximum_apps.unwrap_or((self.policy.maximum_apps as f32 * self.largest_fraction(leaf)) as usize);
+        // A plan's children change size all the time, so each may have as many as the plan.
+        let plan = self.queues[leaf].parent.filter(|&parent| self.queues[parent].policy.plan.is_some());
+        let fraction = self.largest_fraction(plan.unwrap_or(leaf));
+        let most = policy.maximum_apps.unwrap_or((self.policy.maximum_apps as f32 * fraction) as usize);
         let per_user =
             policy.user_limit_factor.map(|factor| (most as f32 * policy.minimum_user_share * factor) as usize);
         (most, per_user.map_or(most, |per_user| per_user.min(most)))
@@ -292,7 +331,8 @@ impl Books {
 
     /// What the leaf's AMs may hold together.
     pub(crate) fn queue_master_limit(&self, leaf: QueueKey, partition: PartitionId) -> Option<Resource> {
-        Some(self.master_limit_at(self.master_base(leaf, partition), self.am_share(leaf, partition)?))
+        let by_share = || Some(self.master_limit_at(self.master_base(leaf, partition), self.am_share(leaf, partition)?));
+        self.reserved_for_masters(leaf, partition).or_else(by_share)
     }
 
     pub(crate) fn master_limit_at(&self, base: Resource, share: f32) -> Resource {
@@ -304,7 +344,8 @@ impl Books {
 
     /// What one user's AMs may hold together. It follows the leaf's guarantee.
     pub(crate) fn user_master_limit(&self, leaf: QueueKey, weight: f64, partition: PartitionId) -> Option<Resource> {
-        let share = self.am_share(leaf, partition).filter(|_| self.policy.kind == SchedulerKind::Capacity)?;
+        let applies = self.policy.kind == SchedulerKind::Capacity && self.queues[leaf].reserved.is_none();
+        let share = self.am_share(leaf, partition).filter(|_| applies)?;
         let guarantee = self.queues[leaf].shares[partition].guarantee;
         Some(self.master_limit_at(guarantee, share * self.user_master_factor(leaf, weight)))
     }

@@ -159,11 +159,11 @@ impl Line {
     }
 
     /// The app's asks or usage changed. Gives it, its user and its queues their new places and another chance.
-    /// Returns the work done.
-    pub(crate) fn rerank(&mut self, books: &Books, app: AppKey, rank: Rank) -> u64 {
+    /// An app with no rank is left out of line. Returns the work done.
+    pub(crate) fn rerank(&mut self, books: &Books, app: AppKey, rank: Option<Rank>) -> u64 {
         let (leaf, user) = (books.apps[app].queue, books.apps[app].user);
         if let Some(spot) = self.apps.get_mut(app) {
-            let rank = Some(rank).filter(|_| !spot.delayed && spot.asks.first().is_some());
+            let rank = rank.filter(|_| !spot.delayed && spot.asks.first().is_some());
             self.users[user].apps.relist(app, &mut spot.listed, rank);
         }
         if self.users.contains_key(user) {

@@ -28,8 +28,14 @@ pub enum Progress {
 impl Scheduler {
     /// Appends to `grants`. It stops soon after `budget` units of [`work`](Scheduler::work).
     pub fn pass(&mut self, budget: u64, grants: &mut Vec<Grant>) -> Progress {
-        let stop_at = self.work.saturating_add(budget);
         self.served.clear();
+        self.open_turnstile();
+        let progress = self.serve_all(self.work.saturating_add(budget), grants);
+        self.charge_debtors();
+        progress
+    }
+
+    fn serve_all(&mut self, stop_at: u64, grants: &mut Vec<Grant>) -> Progress {
         self.remove_idle_queues();
         while let Some(&(_, line, ask)) = self.delays.first().filter(|(time, ..)| *time <= self.now) {
             self.set_alarm(line, ask, None);
@@ -48,6 +54,7 @@ impl Scheduler {
                 None if self.admit_under_risen_limits() || self.reject_impatient_asks() => {}
                 // The caller hears of the kills before their space is granted.
                 None if self.preempt() => return Progress::Unfinished,
+                None if self.bandwidth.due.is_some_and(|due| due <= self.now) => return Progress::Unfinished,
                 None => return Progress::Settled,
             }
             out_of_budget = self.work >= stop_at;
@@ -57,11 +64,12 @@ impl Scheduler {
     /// When a pass is due even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Time> {
         let (delay, idle_queue) = (self.delays.first().map(|due| due.0), self.idle_queues.first().map(|due| due.0));
-        [delay, idle_queue, self.preemption.next_round].into_iter().flatten().min()
+        [delay, idle_queue, self.preemption.next_round, self.bandwidth.due].into_iter().flatten().min()
     }
 
     pub(crate) fn rerank(&mut self, app: AppKey) {
-        let rank = Rank::of_app(&self.books, app, &self.apps[app], Resource::ZERO);
+        let own = &self.apps[app];
+        let rank = (!own.meter.awaits_grants()).then(|| Rank::of_app(&self.books, app, own, Resource::ZERO));
         for index in 0..self.lines.len() {
             let line = &mut self.lines[index];
             if line.seats.all.is_empty() && !line.apps.contains_key(app) {
@@ -91,6 +99,10 @@ impl Scheduler {
     fn take_in_changes(&mut self, grants: &mut Vec<Grant>) {
         loop {
             self.update_shares();
+            if self.bandwidth.is_stirred {
+                self.give_turns();
+                continue;
+            }
             self.wake_tag_watchers();
             self.rerank_changed_apps();
             if self.changes.nodes.is_empty() && self.changes.holders.is_empty() {
@@ -194,6 +206,7 @@ impl Scheduler {
             _ => 1,
         };
         let Some(room) = self.room_for(index, head, most) else { return };
+        let most @ 1.. = self.affordable_grants(head.app, head.leaf, most) else { return };
         let (books, line) = (&self.books, &self.lines[index]);
         let is_within = |taken: Resource, limit: Resource| books.scale(line.partition).at_most(&(used + taken), &limit);
         let risen_limit =
@@ -240,8 +253,10 @@ impl Scheduler {
             AskId::Grow(_) => Usage { amount: *ask.size(), containers: 0 },
         };
         self.books.add_granted(ask.app, self.nodes[run[0].node].partition, change, self.now);
+        let (app, left) = (ask.app, ask.any.count - run.len() as u32);
         self.note_grants(key, change.containers as u32);
-        self.set_count(key, self.asks[key].any.count - run.len() as u32);
+        self.count_grants(app, run.len() as u32);
+        self.set_count(key, left);
         self.drop_useless_holds(key);
         self.settle_ask(key);
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use heddle_model::{FoundQueue, OnDemand, QueueDirectory, QueuePolicy, Resource, Time};
 
+use crate::bandwidth::AccountKey;
 use crate::books::{Books, QueueBook, QueueShare};
 use crate::rank::Rank;
 use crate::{AppKey, Name, QueueKey, Scheduler, UserKey};
@@ -22,6 +23,9 @@ pub(crate) struct Queue {
     pub(crate) waiting: BTreeSet<(Rank, AppKey)>,
     /// The AM limits when they were last tried, one per partition, and the users who shared them.
     pub(crate) limits_tried: (Vec<Option<Resource>>, usize),
+    pub(crate) account: AccountKey,
+    /// Whether it, or a queue above it, has a maximum of bandwidth.
+    pub(crate) is_capped: bool,
     /// When it is to be removed, if it was made on demand and stays empty.
     expires: Option<Time>,
 }
@@ -76,7 +80,7 @@ pub(crate) fn made_from(rule: &OnDemand, name: &str, is_leaf: bool) -> Option<Qu
 impl QueueDirectory for Books {
     fn find(&self, name: &str) -> Option<FoundQueue> {
         let queue = &self.queues[self.find_queue(name)?];
-        Some(FoundQueue { path: queue.path.clone(), is_leaf: queue.is_leaf() })
+        Some(FoundQueue { path: queue.path.clone(), is_leaf: queue.is_leaf() || queue.policy.plan.is_some() })
     }
 
     fn can_create(&self, path: &str) -> bool {
@@ -87,7 +91,8 @@ impl QueueDirectory for Books {
 impl Scheduler {
     /// Adds the queues in `policy`. The caller lists the top one among its parent's children.
     pub(crate) fn add_queue(&mut self, parent: Option<QueueKey>, policy: &QueuePolicy) -> QueueKey {
-        let key = self.queues.insert(Queue::default());
+        let account = self.bandwidth.accounts.open(parent.map(|parent| self.queues[parent].account), None);
+        let key = self.queues.insert(Queue { account, ..Queue::default() });
         let path: Arc<str> = match parent {
             Some(parent) => format!("{}.{}", self.books.queues[parent].path, policy.name).into(),
             None => policy.name.as_str().into(),
@@ -116,6 +121,7 @@ impl Scheduler {
             _ => _ = names.by_name.remove(&book.policy.name),
         }
         self.books.queues.remove(key);
+        self.bandwidth.accounts.close(self.queues[key].account);
         self.queues.remove(key);
         self.changes.shares = true;
     }
@@ -158,6 +164,8 @@ impl Scheduler {
         }
         (0..self.books.partitions.len()).for_each(|partition| self.books.divide_partition(partition));
         self.books.largest_node = self.nodes.largest();
+        self.update_rates();
+        self.divisions += 1;
         self.work += self.queues.len() as u64;
         if std::mem::take(&mut self.changes.cluster_size) && self.books.rules.width > 1 {
             self.rescale_dominant_shares();

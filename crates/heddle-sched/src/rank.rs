@@ -30,7 +30,7 @@ impl Rank {
             let minimum =
                 share.guarantee[kind].min((share.used.amount + share.pending.amount - share.held.amount)[kind]);
             let size = if is_dominant { books.scale(partition).measure(&used).0 } else { used.memory() as f64 };
-            let (tier, load) = match f64::from(queue.policy.weight) {
+            let (tier, load) = match f64::from(share.weight) {
                 _ if used[kind] < minimum => (0, used[kind] as f64 / minimum as f64),
                 weight if weight > 0.0 => (1, size / weight),
                 _ => (2, size),

@@ -81,6 +81,9 @@ impl Scheduler {
     /// Whether a queue that the files do not list stays, until it has been empty for long enough.
     fn lingers(&self, key: QueueKey, parent: &QueuePolicy) -> bool {
         let queue = &self.books.queues[key];
+        if queue.reserved.is_some() {
+            return parent.plan.is_some();
+        }
         let is_kept = match self.books.policy.kind {
             SchedulerKind::Capacity => queue.on_demand,
             SchedulerKind::Fair => queue.on_demand || queue.apps > 0,
@@ -95,9 +98,12 @@ impl Scheduler {
             if by_name.contains_key(&*name) {
                 self.books.queues[child].on_demand = false;
                 listed.insert(name, child);
+            } else if let Some(reserved) = &self.books.queues[child].reserved && self.lingers(child, new) {
+                self.replace_queue(child, &self.books.reservation_policy(&new.children[0], name, reserved));
+                unlisted.push(child);
             } else if self.lingers(child, new) {
                 let template = new.on_demand.as_ref().and_then(|rule| made_from(rule, &name, is_leaf));
-                let policy = template.unwrap_or_else(|| QueuePolicy::clone(&self.books.queues[child].policy));
+                let policy = template.unwrap_or_else(|| QueuePolicy { plan: None, ..QueuePolicy::clone(&self.books.queues[child].policy) });
                 self.books.queues[child].on_demand = true;
                 self.replace_queue(child, &policy);
                 unlisted.push(child);

@@ -16,6 +16,10 @@ pub enum Refusal {
     QueueFull { queue: Arc<str>, apps: usize },
     #[error("Queue {queue} already has {apps} applications from user {user}")]
     UserFull { queue: Arc<str>, apps: usize, user: Name },
+    #[error("user {user} already has {apps} applications, the most that heddle.limits.apps-per-user allows")]
+    TooManyApps { user: Name, apps: usize },
+    #[error("the reservation {0} has no room for another AM")]
+    NoRoomForMaster(Arc<str>),
     #[error("the app uses the label {label}, which queue {queue} may not")]
     LabelClosed { queue: Arc<str>, label: Name },
     #[error("the app would take queue {0} past its maxResources or maxRunningApps")]

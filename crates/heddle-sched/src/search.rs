@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use heddle_model::{Delay, Resource, Time};
+use heddle_model::{Bandwidth, Delay, Resource, Time};
 
 use crate::asks::Ask;
 use crate::constraints::{Judge, next_stage};
@@ -98,7 +98,8 @@ impl Scheduler {
                 found = Found::Later(since + wait);
             }
         }
-        self.work += 1 + search.looked_at.get();
+        let (app, looked_at) = (ask.app, search.looked_at.get());
+        self.work += 1 + looked_at;
         let declined_at = &mut line.seats.all[key].declined_at;
         match found {
             Found::Later(_) => *declined_at = Some(since),
@@ -111,6 +112,7 @@ impl Scheduler {
         if !matches!(found, Found::Fits(_)) || !ask.places.is_empty() {
             self.watch_tags(key);
         }
+        self.owe(app, looked_at / Bandwidth::NODES_SCANNED_PER_OP);
         found
     }
 

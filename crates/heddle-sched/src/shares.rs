@@ -64,6 +64,7 @@ impl Books {
             (share.guarantee, share.maximum) = (guarantee, maximum);
         }
         if self.policy.kind == SchedulerKind::Fair {
+            self.weigh_children(parent, partition);
             self.divide_fairly(
                 parent,
                 partition,
@@ -98,6 +99,21 @@ impl Books {
         children.iter().map(policy_of).collect()
     }
 
+    /// In a plan, a reservation weighs its part of the plan, and the default child weighs the rest.
+    fn weigh_children(&mut self, parent: QueueKey, partition: PartitionId) {
+        let (default, size) = (self.entrance(parent), self.queues[parent].shares[partition].steady_share.memory().max(1));
+        let mut unreserved = size;
+        for &child in self.queues[parent].children.clone().iter() {
+            let queue = &mut self.queues[child];
+            let reserved = queue.reserved.as_ref().map(|reserved| reserved.amount.memory());
+            unreserved -= reserved.unwrap_or(0);
+            queue.shares[partition].weight = reserved.map_or(queue.policy.weight, |own| own as f32 / size as f32);
+        }
+        if default != parent {
+            self.queues[default].shares[partition].weight = unreserved.max(0) as f32 / size as f32;
+        }
+    }
+
     fn divide_fairly(
         &mut self,
         parent: QueueKey,
@@ -112,9 +128,9 @@ impl Books {
         let sharing: Vec<QueueKey> = children.iter().copied().filter(|&child| takes_part(self, child)).collect();
         for kind in 0..if is_dominant { self.rules.width } else { 1 } {
             let vessel = |&child: &QueueKey| {
-                let (queue, share) = (&self.queues[child], &self.queues[child].shares[partition]);
+                let share = &self.queues[child].shares[partition];
                 Vessel {
-                    weight: queue.policy.weight.into(),
+                    weight: share.weight.into(),
                     least: share.guarantee[kind] as f64,
                     most: share.maximum[kind] as f64,
                 }

@@ -8,6 +8,7 @@ use super::{Cause, NoPreemption, Wait, WaitingAsk};
 use crate::admission::{Crowd, MasterLimit};
 use crate::apps::Stage;
 use crate::asks::{Ask, is_rack};
+use crate::bandwidth::Slowed;
 use crate::labels::own_line;
 use crate::limits::Among;
 use crate::nodes::Node;
@@ -29,7 +30,7 @@ impl Scheduler {
             Wait { ask: None, cause, ahead, preemption: None, types, width }
         };
         let whole_app = match app.stage {
-            Stage::Idle | Stage::Admitted => None,
+            Stage::Idle | Stage::Unpaid | Stage::Admitted => None,
             Stage::Deferred => {
                 let earlier = self.deferred.range(..(app.attempt.app, key)).take(AHEAD_COUNTED);
                 let ahead = earlier.filter(|&&(_, other)| self.books.apps[other].queue == leaf).count();
@@ -39,12 +40,13 @@ impl Scheduler {
                 .master_limit_before(key)
                 .map(|limit| wait(self.master_cause(key, &limit), Some(self.waiting_ahead_of(key).count()))),
         };
+        let slowed = self.why_slowed(key).map(|slowed| wait(self.bandwidth_cause(&slowed), None));
         let wanting = app.asks.values().filter(|&&ask| app.is_admitted() && self.asks[ask].any.count > 0);
-        let asks = wanting.take(ASKS_EXPLAINED).map(|&ask_key| {
-            let (ask, cause) = (&self.asks[ask_key], self.ask_cause(ask_key));
+        let asks = wanting.take(ASKS_EXPLAINED).filter_map(|&ask_key| {
+            let (ask, cause) = (&self.asks[ask_key], self.ask_cause(ask_key)?);
             let spec = &ask.any.spec;
             let is_for_room = matches!(cause, Cause::NoRoom { .. } | Cause::BehindLargerAsk { .. });
-            Wait {
+            Some(Wait {
                 ask: Some(WaitingAsk {
                     priority: spec.priority,
                     request: spec.request,
@@ -59,9 +61,20 @@ impl Scheduler {
                         .then(|| self.lines[own_line(ask.partition)].apps_ahead(leaf, key, AHEAD_COUNTED))
                         .flatten(),
                 )
-            }
+            })
         });
-        whole_app.into_iter().chain(asks).collect()
+        whole_app.into_iter().chain(slowed).chain(asks).collect()
+    }
+
+    fn bandwidth_cause(&self, slowed: &Slowed) -> Cause {
+        match *slowed {
+            Slowed::ByOthers { is_hasty } => Cause::BandwidthShared { is_hasty },
+            Slowed::ByMaximum(key) => {
+                let queue = &self.books.queues[key];
+                let maximum = queue.policy.bandwidth.maximum.unwrap_or_default();
+                Cause::BandwidthMaximum { queue: queue.path.clone(), maximum, remedy: self.bandwidth_remedy(key, maximum) }
+            }
+        }
     }
 
     pub(super) fn waiting_ahead_of(&self, key: AppKey) -> impl Iterator<Item = AppKey> {
@@ -97,8 +110,15 @@ impl Scheduler {
         if partition.total == Resource::ZERO {
             return Cause::NoNodes { label: partition.label.clone() };
         }
+        let queue = &self.books.queues[book.queue];
+        if self.books.has_all_its_masters(book.queue) {
+            return Cause::ReservationMasters { queue: queue.path.clone(), limit: queue.admitted_apps };
+        } else if let Some(reserved) = &queue.reserved {
+            let (queue, used, size, rises_at) = (queue.path.clone(), limit.in_use, app.master_size, reserved.rises_at);
+            return Cause::ReservationFull { queue, reserved: limit.limit, used, size, rises_at };
+        }
         Cause::MasterLimit {
-            queue: self.books.queues[book.queue].path.clone(),
+            queue: queue.path.clone(),
             user: limit.is_users.then(|| self.users[book.user].name.clone()),
             limit: limit.limit,
             used: limit.in_use,
@@ -107,20 +127,22 @@ impl Scheduler {
         }
     }
 
-    fn ask_cause(&self, key: AskKey) -> Cause {
+    /// `None` where the app's lack of bandwidth is all that holds it back.
+    fn ask_cause(&self, key: AskKey) -> Option<Cause> {
         let ask = &self.asks[key];
         let nodes = match self.usable_nodes(ask) {
             Ok(_) if ask.unheld() == 0 && self.movable_hold(ask).is_none() => {
                 ask.held.iter().collect::<BTreeSet<_>>().into_iter().map(|&node| &self.nodes[node]).collect()
             }
             Ok(nodes) => nodes,
-            Err(cause) => return cause,
+            Err(cause) => return Some(cause),
         };
         if let Some(cause) = self.limit_cause(ask).filter(|_| ask.unheld() > 0) {
-            return cause;
+            return Some(cause);
         }
         let is_free = |node: &&Node| node.open && self.books.rules.fits(&ask.largest_size(), &node.free);
         if nodes.iter().any(is_free) {
+            (!self.apps[ask.app].meter.awaits_grants()).then_some(())?;
             let line = &self.lines[own_line(ask.partition)];
             let alarms = self.apps[ask.app].asks.values().filter_map(|&ask| line.seats.all.get(ask)?.alarm);
             let alarm = line
@@ -132,24 +154,24 @@ impl Scheduler {
             let stalled =
                 self.books.lineage(self.books.apps[ask.app].queue).filter(|&queue| line.is_stalled(queue)).last();
             match (alarm, stalled) {
-                (_, Some(queue)) => return Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() },
-                (Some(alarm), _) => return Cause::LocalityDelay { left: alarm.since(self.now) },
+                (_, Some(queue)) => return Some(Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() }),
+                (Some(alarm), _) => return Some(Cause::LocalityDelay { left: alarm.since(self.now) }),
                 (None, None) => {}
             }
             // Holds, and nodes that have shrunk, can take a queue to the size of the cluster while a node has room.
             let mut lineage = self.books.lineage(self.books.apps[ask.app].queue);
             if let Some(queue) = lineage.find(|&queue| self.books.is_short(queue, ask.partition, &ask.largest_size())) {
-                return self.maximum_cause(queue, ask);
+                return Some(self.maximum_cause(queue, ask));
             }
         }
         // Space counts as free only on a node that is not held, and has enough of every type for some container.
         let free = nodes.iter().filter(|node| node.open).map(|node| node.free);
-        Cause::NoRoom {
+        Some(Cause::NoRoom {
             nodes: nodes.len(),
             most_free: free.max().unwrap_or_default(),
             held: ask.held.len(),
             places: if ask.any.relax { Vec::new() } else { insisted_on(ask) },
-        }
+        })
     }
 
     /// The nodes that could run the ask once they have room, or what rules out the last of them.

@@ -10,7 +10,7 @@ mod words;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{Resource, ResourceTypes};
+use heddle_model::{Resource, ResourceTypes, Time};
 
 use crate::Name;
 
@@ -62,6 +62,29 @@ pub enum Cause {
         used: Resource,
         size: Resource,
         remedy: Option<Remedy>,
+    },
+    /// Its AM does not fit in what its reservation has now, which may be nothing.
+    ReservationFull {
+        queue: Arc<str>,
+        reserved: Resource,
+        used: Resource,
+        size: Resource,
+        rises_at: Option<Time>,
+    },
+    /// Its reservation runs as many AMs as its name allows.
+    ReservationMasters {
+        queue: Arc<str>,
+        limit: usize,
+    },
+    /// The queue has had its maximum of the RM's work, in ops a second.
+    BandwidthMaximum {
+        queue: Arc<str>,
+        maximum: u32,
+        remedy: Remedy,
+    },
+    /// It takes turns with others, since it calls without a pause or the RM is behind.
+    BandwidthShared {
+        is_hasty: bool,
     },
     UserLimit {
         queue: Arc<str>,
@@ -141,6 +164,11 @@ impl Cause {
             Cause::ParallelApps { .. } => "parallel_apps",
             Cause::MasterLimit { user: None, .. } => "queue_am_limit",
             Cause::MasterLimit { user: Some(_), .. } => "user_am_limit",
+            Cause::ReservationFull { reserved, .. } if reserved.memory() == 0 => "reservation_at_zero",
+            Cause::ReservationFull { .. } => "reservation_full",
+            Cause::ReservationMasters { .. } => "reservation_am_count",
+            Cause::BandwidthMaximum { .. } => "bandwidth_maximum",
+            Cause::BandwidthShared { .. } => "bandwidth_shared",
             Cause::UserLimit { .. } => "user_limit",
             Cause::QueueMaximum { .. } => "queue_maximum",
             Cause::BehindLargerAsk { .. } => "behind_larger_ask",
@@ -159,7 +187,7 @@ impl Cause {
 
     pub fn remedy(&self) -> Option<Remedy> {
         match self {
-            Cause::ParallelApps { remedy, .. } => Some(remedy.clone()),
+            Cause::ParallelApps { remedy, .. } | Cause::BandwidthMaximum { remedy, .. } => Some(remedy.clone()),
             Cause::MasterLimit { remedy, .. }
             | Cause::UserLimit { remedy, .. }
             | Cause::QueueMaximum { remedy, .. } => remedy.clone(),

@@ -116,6 +116,14 @@ impl Scheduler {
             .then(|| Remedy { key: self.key(key, Some(ask.partition), "maximum-capacity", "maxResources"), value })
     }
 
+    /// What the app would use cannot be known while it is slowed, so this doubles the maximum.
+    pub(super) fn bandwidth_remedy(&self, key: QueueKey, maximum: u32) -> Remedy {
+        let queue = &self.books.queues[key];
+        let parent = queue.parent.filter(|_| queue.on_demand);
+        let path = parent.map_or(queue.path.to_string(), |parent| format!("{}.*", self.books.queues[parent].path));
+        Remedy { key: format!("heddle.queue.{path}.bandwidth.maximum"), value: maximum.saturating_mul(2).to_string() }
+    }
+
     /// `partition` is given for a key that each label has its own of.
     fn key(&self, queue: QueueKey, partition: Option<PartitionId>, in_capacity: &str, in_fair: &str) -> String {
         let queue = &self.books.queues[queue];

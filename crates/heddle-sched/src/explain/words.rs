@@ -47,6 +47,33 @@ impl Wait {
                     "the AM limit of {whose}queue {queue} is {limit}, with {used} in use, and its AM needs {size}"
                 )
             }
+            Cause::ReservationFull { queue, reserved, used, size, rises_at } => {
+                match reserved.memory() {
+                    0 => write!(f, "its reservation, {queue}, has nothing at present")?,
+                    _ => {
+                        let (reserved, used, size) = (amount(reserved), amount(used), amount(size));
+                        write!(f, "its reservation, {queue}, has {reserved}, AMs hold {used} of that, and its own needs {size}")?;
+                    }
+                }
+                match (rises_at, reserved.memory()) {
+                    (Some(time), 0) => write!(f, ". Its capacity starts at {time}"),
+                    (Some(time), _) => write!(f, ". It has more from {time}"),
+                    (None, _) => f.write_str(". It gets no more before its deadline, unless it is changed"),
+                }
+            }
+            Cause::ReservationMasters { queue, limit } => {
+                write!(f, "its reservation, {queue}, runs the {} that heddle.ams in its name allows", counted(*limit, "AM"))
+            }
+            Cause::BandwidthMaximum { queue, maximum, .. } => {
+                write!(f, "queue {queue} is using its maximum of the RM's work, {maximum} ops a second. It is slowed, and loses nothing")
+            }
+            Cause::BandwidthShared { is_hasty: true } => f.write_str(
+                "its AM calls the RM without a pause, so its calls take turns with others of that kind. It is slowed, \
+                 and loses nothing. Pausing between calls, or a bandwidth guarantee for its queue, would lift that",
+            ),
+            Cause::BandwidthShared { is_hasty: false } => {
+                f.write_str("the RM has more calls than it can take in at once, and serves them in a fair order")
+            }
             Cause::UserLimit { queue, user, limit, used, .. } => {
                 write!(f, "user {user} has {} in queue {queue}, where their limit is {}", amount(used), amount(limit))
             }

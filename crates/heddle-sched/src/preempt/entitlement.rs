@@ -77,7 +77,16 @@ impl Round<'_> {
         let sum = |counts: &dyn Fn(&Victim<'_>) -> bool| {
             others.iter().filter(|other| counts(other)).fold(Resource::ZERO, |sum, other| sum + *other.size)
         };
+        let (own, theirs) = (&books.queues[taker.queue], &books.queues[giver.queue]);
+        let masters = || {
+            let in_hand = sum(&|other| other.is_master && books.apps[other.app].queue == giver.queue);
+            theirs.shares[self.partition].masters - self.masters_lost_by(giver.queue) - in_hand
+        };
+        let reserved = books.reserved_for_masters(giver.queue, self.partition).filter(|_| giver.queue != taker.queue);
+        let is_sibling = own.reserved.is_some() && own.parent == theirs.parent;
         match motive {
+            // A reservation loses only the AMs that it has shrunk below, and only to another of its plan.
+            _ if victim.is_master && theirs.reserved.is_some() && !(is_sibling && reserved.is_some_and(|limit| !books.rules.fits(&masters(), &limit))) => false,
             // It would only be handed a part of the space that it had lost.
             _ if victim.app == ask.app || self.gains_on(victim.app, victim.node) => false,
             // The ask might then no longer accept the node.
@@ -93,16 +102,13 @@ impl Round<'_> {
                 let ends_level =
                     books.rules.fits(&(self.of_queue(taker.queue) + *ask.size()), &standings[&taker.queue].ideal)
                         || books.rules.fits(&standing.floor, &(before - *victim.size));
-                let masters = share.masters
-                    - self.masters_lost_by(giver.queue)
-                    - sum(&|other| other.is_master && books.apps[other.app].queue == giver.queue);
                 let masters_kept = books
                     .rules
                     .times_floor(share.guarantee, books.am_share(giver.queue, self.partition).unwrap_or(1.0).into());
                 giver.queue != taker.queue
                     && (0..books.rules.width).any(is_owed)
                     && ends_level
-                    && !(victim.is_master && books.scale(self.partition).at_most(&masters, &masters_kept))
+                    && !(victim.is_master && books.scale(self.partition).at_most(&masters(), &masters_kept))
             }
             Motive::WithinQueue(within) => {
                 let scale = books.scale(self.partition);
@@ -125,7 +131,9 @@ impl Round<'_> {
             }
             Motive::FairShare(_) => {
                 let after = self.of_app(victim.app) - sum(&|other| other.app == victim.app) - *victim.size;
+                let left = self.of_queue(giver.queue) - sum(&|other| books.apps[other.app].queue == giver.queue);
                 self.fair_size(giver.queue, &after) >= self.fair_share_of(victim.app)
+                    && reserved.is_none_or(|reserved| left.memory() > reserved.memory())
             }
         }
     }

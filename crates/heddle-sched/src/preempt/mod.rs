@@ -29,6 +29,8 @@ pub enum Notice {
     Warned(AppId, Vec<ContainerId>),
     /// So many containers of an impatient ask could not be placed, and it has been dropped.
     Rejected(AppId, Arc<Spec>, u32),
+    /// The app's call or submission now waits for bandwidth, or no longer does.
+    Held(AppId, bool),
 }
 
 #[derive(Default)]

@@ -163,6 +163,7 @@ impl<'a> Round<'a> {
                 && ask.any.count as usize > claims
                 && scheduler.apps[ask.app].is_admitted()
                 && !is_choosy
+                && !scheduler.apps[ask.app].meter.awaits_grants()
             {
                 self.unplanned.insert(key, ask.any.count - claims as u32);
                 waiting.push(key);
@@ -206,6 +207,14 @@ impl<'a> Round<'a> {
         let of_leaf = |leaf| (self.of_queue(leaf), self.of_queue(leaf) + asked.of(leaf));
         let standings = ideal::standings(books, self.partition, self.policy, &of_leaf);
         let everyone: Vec<AppKey> = self.apps_in.values().flatten().copied().collect();
+        let is_reserved = |&ask: &AskKey| scheduler.queue_of(scheduler.asks[ask].app).reserved.is_some();
+        let reserved: Vec<AskKey> = waiting.iter().copied().filter(is_reserved).collect();
+        if !reserved.is_empty() {
+            // A reservation is owed all that it booked, and at the time that it booked.
+            let policy = PreemptionPolicy { dead_zone: 0.0, damping: 1.0, ..*self.policy };
+            let standings = ideal::standings(books, self.partition, &policy, &of_leaf);
+            self.plan(Motive::Guarantee(&standings), &reserved, &everyone, verdicts);
+        }
         self.plan(Motive::Guarantee(&standings), waiting, &everyone, verdicts);
 
         let Some(within) = &self.policy.within_queues else { return };
