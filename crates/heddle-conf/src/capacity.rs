@@ -2,6 +2,7 @@
 
 mod keys;
 mod limits;
+mod plan;
 mod preemption;
 mod shares;
 mod siblings;

@@ -5,6 +5,7 @@
 //! files and expands variables, and `reader` gives the values types.
 
 mod address;
+mod bandwidth;
 mod capacity;
 mod client;
 mod defaults;
@@ -13,6 +14,7 @@ mod hosts;
 mod node;
 mod people;
 mod placement;
+mod plans;
 mod problem;
 mod properties;
 mod racks;

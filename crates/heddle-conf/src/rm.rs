@@ -12,7 +12,7 @@ use crate::problem::{ConfError, Loaded};
 use crate::racks::{self, RackTable};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::TYPES_FILE;
-use crate::{capacity, scheduler, unsupported};
+use crate::{bandwidth, capacity, plans, scheduler, unsupported};
 
 const HEARTBEAT: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const NM_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
@@ -63,6 +63,12 @@ pub struct RmSettings {
     pub max_diagnostics_chars: usize,
     /// Whether the ACLs of queues and apps are enforced.
     pub acls_enabled: bool,
+    pub reservations_enabled: bool,
+    pub reservation_acls_enabled: bool,
+    /// The ops a second that one user's reports may take, and again their listings.
+    pub user_read_ops: u32,
+    /// To the client port.
+    pub connections_per_user: usize,
     pub people: People,
     pub labels_enabled: bool,
     pub constraint_handler: ConstraintHandler,
@@ -116,6 +122,7 @@ impl RmSettings {
         }
         let heartbeat_interval = heartbeat_interval.unwrap_or_default();
         let am_max_attempts = reader.integer("yarn.resourcemanager.am.max-attempts", 1..=JAVA_INT_MAX).unwrap_or(1);
+        let acls_enabled = reader.boolean("yarn.acl.enable").unwrap_or(false);
         let settings = RmSettings {
             client: reader.listen_address(RM_CLIENT),
             scheduler: reader.listen_address(RM_SCHEDULER),
@@ -144,7 +151,11 @@ impl RmSettings {
             max_app_tags: count(reader, "yarn.resourcemanager.application.max-tags", 0),
             max_app_tag_length: count(reader, "yarn.resourcemanager.application.max-tag.length", 0),
             max_diagnostics_chars: count(reader, "yarn.app.attempt.diagnostics.limit.kc", 1).saturating_mul(1024),
-            acls_enabled: reader.boolean("yarn.acl.enable").unwrap_or(false),
+            acls_enabled,
+            reservations_enabled: reader.boolean(plans::ENABLE).unwrap_or(false),
+            reservation_acls_enabled: reader.boolean("yarn.acl.reservation-enable").unwrap_or(false) && acls_enabled,
+            user_read_ops: reader.integer("heddle.bandwidth.reads", 1..=bandwidth::MOST_OPS).unwrap_or(10_000),
+            connections_per_user: reader.integer("heddle.limits.connections-per-user", 1..=1_000_000).unwrap_or(10_000),
             people: People::read(reader),
             labels_enabled: reader.boolean(LABELS).unwrap_or(false),
             constraint_handler: constraint_handler(reader),

@@ -7,7 +7,7 @@ use heddle_model::{LocalityPolicy, SchedulerKind, SchedulerPolicy};
 
 use crate::capacity::{OWN_QUEUE_PREFIX, Paths};
 use crate::reader::Reader;
-use crate::{capacity, fair, resources};
+use crate::{bandwidth, capacity, fair, resources};
 
 pub(crate) const CLASS: &str = "yarn.resourcemanager.scheduler.class";
 pub(crate) const ALLOCATION_FILE: &str = "yarn.scheduler.fair.allocation.file";
@@ -53,12 +53,16 @@ pub(crate) fn read(reader: &mut Reader, heartbeat_interval: Duration) -> Schedul
         locality: LocalityPolicy { heartbeat_interval, ..usual.locality },
         pack: reader.parsed(PLACEMENT, "spread or pack", pack) == Some(1),
         maximum_priority: reader.integer("yarn.cluster.max-application-priority", i32::MIN..=i32::MAX).unwrap_or(0),
+        apps_per_user: reader
+            .integer("heddle.limits.apps-per-user", 1..=i32::MAX as usize)
+            .unwrap_or(usual.apps_per_user),
         ..usual
     };
-    let policy = match kind {
+    let mut policy = match kind {
         SchedulerKind::Capacity => capacity::read(reader, base),
         SchedulerKind::Fair => fair::read(reader, base),
     };
+    policy.total_bandwidth = bandwidth::read(reader, &mut policy.root);
     Paths::new(&policy.root).warn_of_unread(reader, OWN_QUEUE_PREFIX);
     policy
 }

@@ -53,7 +53,8 @@ const REFUSED_BY_RM: &[Feature] = &[
 
 const IGNORED_BY_RM: &[Feature] = &[
     Feature("yarn.resourcemanager.recovery.enabled", True, "keeping apps over a restart"),
-    Feature("yarn.resourcemanager.reservation-system.enable", True, "reservations"),
+    Feature("yarn.resourcemanager.reservation-system.class", Set, "a reservation system in Java"),
+    Feature("yarn.resourcemanager.reservation-system.plan.follower", Set, "a plan follower in Java"),
     Feature("yarn.resourcemanager.opportunistic-container-allocation.enabled", True, "opportunistic containers"),
     Feature("yarn.resourcemanager.resource-profiles.enabled", True, "resource profiles"),
     Feature("yarn.resourcemanager.submission-preprocessor.enabled", True, "rewriting submissions"),

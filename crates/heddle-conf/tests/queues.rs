@@ -221,7 +221,7 @@ fn a_key_without_effect_is_told_why() {
             "unless yarn.scheduler.capacity.root.a.auto-create-child-queue.enabled",
         ),
         ("$ONE cs.root.a.colour=red", "is not a setting of a queue"),
-        ("$ONE cs.root.a.reservable=true", "asks for reservations"),
+        ("$ONE cs.root.a.reservable=true", "has no effect unless"),
         ("$ONE cs.root.a.capacity=[memory=1024,gpu=1]", "\"gpu\" is ignored, because it is not a resource"),
         ("cs.maximum-am-resource-percent=20", "for 20%, write 0.2"),
         ("heddle.queue.root.default.dealy=1s/2s", "did you mean heddle.queue.root.default.delay?"),

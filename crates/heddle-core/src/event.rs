@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, ReservationId, Resource, SchedulerPolicy, Time};
+use heddle_model::{
+    AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, ReservationId, Resource, SchedulerPolicy, Time,
+};
 use heddle_plan::Request;
 use heddle_sched::{Name, NodeFacts, NodeKey, Row};
 

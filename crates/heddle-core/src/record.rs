@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_model::{AppDelays, AppId, AppState, AttemptId, AttemptState, ExitStatus, FinalStatus, ReservationId, Resource, Time};
+use heddle_model::{
+    AppDelays, AppId, AppState, AttemptId, AttemptState, ExitStatus, FinalStatus, ReservationId, Resource, Time,
+};
 use heddle_sched::{AppKey, Grant, Name, Row};
 
 #[derive(Debug, Default)]

@@ -61,7 +61,8 @@ impl Core {
         let mut before = std::mem::take(&mut self.plans.by_queue);
         for (key, queue) in self.scheduler.books().plans() {
             let policy = *queue.policy.plan.clone().expect("it is a plan");
-            let mut entry = before.remove(&key).unwrap_or_else(|| (Plan::new(queue.path.clone(), policy.clone()), None));
+            let mut entry =
+                before.remove(&key).unwrap_or_else(|| (Plan::new(queue.path.clone(), policy.clone()), None));
             entry.0.set_policy(policy);
             self.plans.by_queue.insert(key, entry);
         }
@@ -169,8 +170,11 @@ impl Core {
                 self.on_killed(id, why);
             }
         }
-        let reserved = |Standing { load, masters, rises_at }| {
-            Reserved { amount: load.amount, ops: load.ops.try_into().unwrap_or(u32::MAX), masters, rises_at }
+        let reserved = |Standing { load, masters, rises_at }| Reserved {
+            amount: load.amount,
+            ops: load.ops.try_into().unwrap_or(u32::MAX),
+            masters,
+            rises_at,
         };
         self.scheduler.set_reserved(key, standings.into_iter().map(|(id, standing)| (id, standing.map(reserved))));
     }
@@ -192,6 +196,7 @@ impl Core {
 }
 
 fn is_plan(root: &QueuePolicy, path: &str) -> bool {
-    let found = path.split('.').skip(1).try_fold(root, |queue, name| queue.children.iter().find(|own| own.name == name));
+    let found =
+        path.split('.').skip(1).try_fold(root, |queue, name| queue.children.iter().find(|own| own.name == name));
     found.is_some_and(|queue| queue.plan.is_some())
 }

@@ -3,16 +3,21 @@
 //! Locks nest in the order of the fields, then an app's or a node's own lock, then the inbox's. Only the first two
 //! are held across an `await`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 use std::time::SystemTime;
 
 use heddle_conf::{HostLists, RmSettings};
-use heddle_model::{Acl, ResourceTypes, Time};
+use heddle_model::{Acl, ReservationId, ResourceTypes, Time};
+use heddle_plan::Reservation;
 use heddle_sched::Books;
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
 use crate::apps::AppTable;
+use crate::budgets::Budgets;
 use crate::groups::Groups;
 use crate::inbox::Inbox;
 use crate::keys::Keys;
@@ -39,9 +44,12 @@ pub(crate) struct Cluster {
     pub(crate) nodes: RwLock<NodeTable>,
     /// A copy, no older than any effect that has been filed.
     pub(crate) books: RwLock<Books>,
+    pub(crate) reservations: RwLock<BTreeMap<ReservationId, Arc<Reservation>>>,
+    pub(crate) reservations_issued: AtomicI64,
     pub(crate) keys: RwLock<Keys>,
     pub(crate) admin_acl: RwLock<Acl>,
     pub(crate) groups: Groups,
+    pub(crate) budgets: Budgets,
     pub(crate) inbox: Inbox,
 }
 
@@ -51,6 +59,7 @@ impl Cluster {
             hosts: RwLock::new(settings.hosts.clone()),
             admin_acl: RwLock::new(settings.people.admin_acl.clone()),
             groups: Groups::new(&settings.people),
+            budgets: Budgets::new(&settings),
             own_user: uzers::get_effective_username().and_then(|name| name.into_string().ok()),
             rack_script: RackScript::new(),
             administration: tokio::sync::Mutex::default(),
@@ -63,6 +72,8 @@ impl Cluster {
             apps: RwLock::default(),
             nodes: RwLock::default(),
             books: RwLock::default(),
+            reservations: RwLock::default(),
+            reservations_issued: AtomicI64::default(),
             keys: RwLock::new(Keys::random()),
             inbox: Inbox::default(),
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use heddle_core::{AppRecord, Core, Effect, Event, Refused, Settings};
 use heddle_model::{AppId, Time};
+use heddle_plan::Reservation;
 use heddle_sched::{Grant, Progress};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
@@ -19,6 +20,8 @@ use crate::nodes::NodeTable;
 const PASS_BUDGET: u64 = 20_000;
 /// The same for a turn on a caller's thread, which has other connections to serve.
 const CALLERS_BUDGET: u64 = 4_000;
+/// A plan's steps are far quicker than the reports that a user's budget is priced for.
+const PLAN_STEPS_PER_OP: u64 = 500;
 const NEVER: Time = Time(i64::MAX);
 
 /// Turns are taken one at a time, mostly by the thread in [`Driver::run`].
@@ -129,6 +132,15 @@ impl Turns {
                 Effect::Explained { app, waits } => apps[app].state.lock().waits = Some((waits, now)),
                 Effect::Warned { app, containers } => apps[app].state.lock().outbox.warn(containers),
                 Effect::Rejected { app, spec, count } => apps[app].state.lock().outbox.push_rejection(spec, count),
+                Effect::Held { app, is_held } => _ = apps[app].held.send_replace(is_held),
+                Effect::Reserved(reservation) => file_reservation(cluster, reservation),
+                Effect::Unreserved { id, dropped } => {
+                    cluster.reservations.write().remove(&id);
+                    dropped.then(|| warn!("{id} is dropped: its plan has shrunk, and it no longer fits"));
+                }
+                Effect::Planned { user, steps } => {
+                    cluster.budgets.of(&user, now).large.charge(steps / PLAN_STEPS_PER_OP, now)
+                }
                 Effect::AppDropped(app) => dropped.push(app),
                 Effect::Launch(grant) => {
                     apps[grant.id.app()].state.lock().outbox.add_master(&grant, now);
@@ -146,6 +158,12 @@ impl Turns {
             apps.forget_removed_queues(&cluster.books.read());
         }
     }
+}
+
+fn file_reservation(cluster: &Cluster, reservation: Arc<Reservation>) {
+    let (user, queue, window) = (&*reservation.user, &*reservation.plan, reservation.window());
+    info!(user, queue, "{} is booked from {} to {}", reservation.id, window.start, window.end);
+    cluster.reservations.write().insert(reservation.id, reservation);
 }
 
 fn file_record(cluster: &Cluster, apps: &AppTable, nodes: &NodeTable, record: Arc<AppRecord>) {

@@ -40,10 +40,10 @@ impl Cluster {
     }
 }
 
-/// Whether the app is ACCEPTED because its AM has no container yet.
+/// Whether the app may be ACCEPTED because the scheduler has not let its AM in yet.
 pub(crate) fn is_held_back(record: &AppRecord) -> bool {
-    record.state == AppState::Accepted
-        && record.attempt().is_some_and(|attempt| attempt.state == AttemptState::Scheduled)
+    let lacks_container = record.attempt().is_some_and(|attempt| attempt.state == AttemptState::Scheduled);
+    record.state == AppState::Accepted && (lacks_container || record.submission.is_unmanaged())
 }
 
 pub(crate) fn sentence(nodes: &NodeTable, wait: &Wait) -> String {

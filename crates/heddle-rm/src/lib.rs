@@ -6,6 +6,7 @@
 
 mod access;
 mod apps;
+mod budgets;
 mod cluster;
 mod driver;
 mod explain;

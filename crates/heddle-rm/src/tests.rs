@@ -8,6 +8,7 @@ mod edge;
 mod facts;
 mod files;
 mod node;
+mod plans;
 mod rig;
 mod script;
 mod steps;

@@ -4,19 +4,24 @@ mod app;
 mod caller;
 mod containers;
 mod nodes;
+mod plans;
 mod query;
 mod totals;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use heddle_core::AppRecord;
 use heddle_model::{AppId, Resource, SchedulerPolicy};
-use heddle_sched::{Books, LeafLimits, Name, Partition, PartitionId, QueueBook, QueueKey, QueueShare, Wait};
+use heddle_sched::{
+    Books, LeafLimits, Name, Partition, PartitionId, QueueBook, QueueKey, QueueShare, UserStanding, Wait,
+};
 
 pub use self::app::{AppUsage, AppView, AttemptView};
 pub use self::caller::{Caller, Declined, DeclinedKind};
 pub use self::containers::{ContainerEnd, ContainerList, ContainerView};
 pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
+pub use self::plans::PlanView;
 pub use self::query::{AppPage, AppQuery, AppRows};
 pub use self::totals::{AppCounts, ClusterTotals, NodeCounts};
 use crate::cluster::Cluster;
@@ -38,6 +43,8 @@ pub struct QueueView {
     pub unlabelled: ShareView,
     /// Its parts of the labels that it may use.
     pub labelled: Vec<ShareView>,
+    /// Those who have apps in it, by name. Only a leaf has any.
+    pub users: Vec<UserStanding>,
     pub children: Vec<QueueView>,
 }
 
@@ -59,10 +66,15 @@ pub struct AppExplanation {
 }
 
 impl View {
-    /// It takes constant time per queue and label, whatever the number of apps, users and nodes.
+    /// It takes constant time per queue, label and user, whatever the number of apps and nodes.
     pub fn scheduler(&self) -> SchedulerView {
         let books = self.0.books.read();
-        SchedulerView { policy: books.policy().clone(), root: queue(&books, books.root(), false) }
+        let mut users: HashMap<QueueKey, Vec<UserStanding>> = HashMap::new();
+        books.users().for_each(|(leaf, user)| users.entry(leaf).or_default().push(user));
+        let (policy, mut root) = (books.policy().clone(), queue(&books, books.root(), false, &mut users));
+        drop(books);
+        root.sort_users();
+        SchedulerView { policy, root }
     }
 
     pub fn policy(&self) -> Arc<SchedulerPolicy> {
@@ -83,9 +95,19 @@ impl QueueView {
     pub fn shares(&self) -> impl Iterator<Item = &ShareView> {
         [&self.unlabelled].into_iter().chain(&self.labelled)
     }
+
+    fn sort_users(&mut self) {
+        self.users.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        self.children.iter_mut().for_each(QueueView::sort_users);
+    }
 }
 
-fn queue(books: &Books, key: QueueKey, stopped_above: bool) -> QueueView {
+fn queue(
+    books: &Books,
+    key: QueueKey,
+    stopped_above: bool,
+    users: &mut HashMap<QueueKey, Vec<UserStanding>>,
+) -> QueueView {
     let book = books.queue(key);
     let stopped = stopped_above || book.policy.stopped;
     let share = |(id, partition): (PartitionId, &Partition)| ShareView {
@@ -100,6 +122,7 @@ fn queue(books: &Books, key: QueueKey, stopped_above: bool) -> QueueView {
         stopped,
         unlabelled: shares.next().expect("the default partition comes first, and is open to all"),
         labelled: shares.collect(),
-        children: book.children.iter().map(|&child| queue(books, child, stopped)).collect(),
+        users: users.remove(&key).unwrap_or_default(),
+        children: book.children.iter().map(|&child| queue(books, child, stopped, users)).collect(),
     }
 }

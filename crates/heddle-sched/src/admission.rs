@@ -40,7 +40,11 @@ impl Scheduler {
         let in_use = queue.shares[partition].masters;
         if let Some(limit) = books.reserved_for_masters(book.queue, partition) {
             let fits = limit.memory() > 0 && books.rules.fits(&(in_use + app.master_size), &limit);
-            return (!fits || books.has_all_its_masters(book.queue)).then_some(MasterLimit { is_users: false, limit, in_use });
+            return (!fits || books.has_all_its_masters(book.queue)).then_some(MasterLimit {
+                is_users: false,
+                limit,
+                in_use,
+            });
         }
         let is_exempt = match books.policy.kind {
             SchedulerKind::Capacity => queue.admitted_apps == 0 || in_use == Resource::ZERO,
@@ -76,7 +80,9 @@ impl Scheduler {
             self.work += 1;
             match self.master_limit_before(app) {
                 None => self.set_stage(app, Stage::Admitted),
-                Some(MasterLimit { is_users: false, limit, in_use }) if self.admits_nobody(leaf, &in_use, &limit) => break,
+                Some(MasterLimit { is_users: false, limit, in_use }) if self.admits_nobody(leaf, &in_use, &limit) => {
+                    break;
+                }
                 Some(_) => {}
             }
             next = self.queues[leaf].waiting.range(entry..).find(|&&later| later != entry).copied();
@@ -159,9 +165,10 @@ impl Scheduler {
     /// Whether not even the smallest AM fits, so that the rest of the list need not be tried.
     fn admits_nobody(&self, leaf: QueueKey, in_use: &Resource, limit: &Resource) -> bool {
         let books = &self.books;
-        books.has_all_its_masters(leaf) || books.partitions.len() == 1
-            && books.policy.kind == SchedulerKind::Capacity
-            && !books.masters_fit(0, &(*in_use + books.rules.minimum), limit)
+        books.has_all_its_masters(leaf)
+            || books.partitions.len() == 1
+                && books.policy.kind == SchedulerKind::Capacity
+                && !books.masters_fit(0, &(*in_use + books.rules.minimum), limit)
     }
 
     fn master_limits(&self, leaf: QueueKey) -> (Vec<Option<Resource>>, usize) {

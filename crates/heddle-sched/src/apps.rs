@@ -339,7 +339,9 @@ impl Scheduler {
             let shares = self.books.partitions.iter().map(|_| UserShare::default()).collect();
             let weight = self.books.queues[leaf].user_weight(name);
             self.books.add_weight(leaf, weight, 1);
-            self.books.users.insert(key, UserBook { name: name.clone(), queue: leaf, weight, shares, ..UserBook::default() });
+            self.books
+                .users
+                .insert(key, UserBook { name: name.clone(), queue: leaf, weight, shares, ..UserBook::default() });
             key
         });
         self.users[key].apps += 1;

@@ -331,7 +331,8 @@ impl Books {
 
     /// What the leaf's AMs may hold together.
     pub(crate) fn queue_master_limit(&self, leaf: QueueKey, partition: PartitionId) -> Option<Resource> {
-        let by_share = || Some(self.master_limit_at(self.master_base(leaf, partition), self.am_share(leaf, partition)?));
+        let by_share =
+            || Some(self.master_limit_at(self.master_base(leaf, partition), self.am_share(leaf, partition)?));
         self.reserved_for_masters(leaf, partition).or_else(by_share)
     }
 

@@ -98,12 +98,17 @@ impl Scheduler {
             if by_name.contains_key(&*name) {
                 self.books.queues[child].on_demand = false;
                 listed.insert(name, child);
-            } else if let Some(reserved) = &self.books.queues[child].reserved && self.lingers(child, new) {
+            } else if let Some(reserved) = &self.books.queues[child].reserved
+                && self.lingers(child, new)
+            {
                 self.replace_queue(child, &self.books.reservation_policy(&new.children[0], name, reserved));
                 unlisted.push(child);
             } else if self.lingers(child, new) {
                 let template = new.on_demand.as_ref().and_then(|rule| made_from(rule, &name, is_leaf));
-                let policy = template.unwrap_or_else(|| QueuePolicy { plan: None, ..QueuePolicy::clone(&self.books.queues[child].policy) });
+                let policy = template.unwrap_or_else(|| QueuePolicy {
+                    plan: None,
+                    ..QueuePolicy::clone(&self.books.queues[child].policy)
+                });
                 self.books.queues[child].on_demand = true;
                 self.replace_queue(child, &policy);
                 unlisted.push(child);

@@ -137,7 +137,8 @@ impl Scheduler {
         let (books, queue) = (&self.books, &self.books.queues[leaf]);
         let most = queue.reserved.as_ref().and_then(|own| own.masters);
         let limit = books.reserved_for_masters(leaf, DEFAULT_PARTITION).unwrap_or_default();
-        most.is_some_and(|most| queue.admitted_apps > most as usize) || !books.rules.fits(&queue.share().masters, &limit)
+        most.is_some_and(|most| queue.admitted_apps > most as usize)
+            || !books.rules.fits(&queue.share().masters, &limit)
     }
 
     /// An AM that has yet to get its container must not start on what its reservation no longer has.

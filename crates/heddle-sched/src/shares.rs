@@ -101,7 +101,8 @@ impl Books {
 
     /// In a plan, a reservation weighs its part of the plan, and the default child weighs the rest.
     fn weigh_children(&mut self, parent: QueueKey, partition: PartitionId) {
-        let (default, size) = (self.entrance(parent), self.queues[parent].shares[partition].steady_share.memory().max(1));
+        let (default, size) =
+            (self.entrance(parent), self.queues[parent].shares[partition].steady_share.memory().max(1));
         let mut unreserved = size;
         for &child in self.queues[parent].children.clone().iter() {
             let queue = &mut self.queues[child];

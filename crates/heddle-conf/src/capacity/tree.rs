@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use heddle_model::{Acl, Amount, Ordering, QueuePolicy, SchedulerPolicy};
+use heddle_model::{Acl, Amount, Ordering, PlanPolicy, QueuePolicy, SchedulerPolicy};
 
 use super::keys::{Keys, LABELS, OWN_QUEUE_PREFIX, PREFIX, V1, V2};
 use super::limits::{self, Lifetimes, UserLimits, Weights};
 use super::shares::{LEGACY_MODE, Usual, labels_in};
+use crate::plans;
 use crate::problem::quoted;
 use crate::reader::Reader;
 
@@ -26,6 +27,8 @@ pub(super) struct Tree<'a> {
     /// Replaces each leaf's share of the cluster's apps.
     pub(super) queue_apps: Option<usize>,
     parallel_apps: Option<usize>,
+    /// What a plan starts from, if there may be plans.
+    pub(super) plan: Option<PlanPolicy>,
     /// This and the next two count what has been read, against its limit.
     queues: usize,
     pub(super) weights: usize,
@@ -65,6 +68,7 @@ pub(super) fn read(reader: &mut Reader, base: &SchedulerPolicy) -> QueuePolicy {
         am_share: limits::am_share(reader, &format!("{PREFIX}maximum-am-resource-percent"), 0.1),
         queue_apps: queue_apps.map(|apps| apps.min(base.maximum_apps)),
         parallel_apps: limits::parallel_apps(reader, &format!("{PREFIX}max-parallel-apps")),
+        plan: plans::read(reader),
         reader,
         base,
         queues: 0,
@@ -159,16 +163,13 @@ impl Tree<'_> {
         if implied {
             names.push("default".to_owned());
         }
-        if self.switch(&keys, "reservable") == Some(true) {
-            let key = keys.find(self.reader, "reservable");
-            self.reader.warn(&key, "is ignored: it asks for reservations, which Heddle does not have");
-        }
 
         let bad_before = self.bad_shares;
         let guarantee = Amount::Fraction(capacity);
         let label_guarantee = Amount::Fraction(0.0);
         let shares = Usual { guarantee, label_guarantee, am_share: self.am_share };
         let is_parent = v1 || v2 || !names.is_empty();
+        let plan = self.plan(&keys, is_parent);
         let level = self.level(Draft { name, keys, is_parent, shares, user_limits: self.user_limits }, parent);
         let bad_with_own = self.bad_shares;
 
@@ -188,7 +189,10 @@ impl Tree<'_> {
         }
         // The parent's sum does not rest on this queue's children.
         self.bad_shares = bad_with_own;
-        queue
+        match plan {
+            Some(plan) => queue.into_plan(&level.path, self.base.kind, plan),
+            None => queue,
+        }
     }
 
     fn are_names(&mut self, key: &str, names: &[String]) -> bool {

@@ -31,7 +31,7 @@ const OF_ANY: &str = "accessible-node-labels acl_administer_queue acl_administer
     reservation-planner reservation-policy reservation-window show-reservations-as-queues state";
 
 const OF_LABELS: &[&str] = &["capacity", "maximum-capacity", "maximum-am-resource-percent"];
-const OWN: &[&str] = &["delay"];
+const OWN: &[&str] = &["bandwidth.guaranteed", "bandwidth.maximum", "delay"];
 /// Queues' names are short, so two edits would make any of them into another.
 const NAME_BYTES_PER_EDIT: usize = 3;
 

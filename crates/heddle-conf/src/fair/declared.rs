@@ -9,6 +9,7 @@ use roxmltree::Node;
 use super::amounts::Amounts;
 use super::file::File;
 use super::rules;
+use crate::plans::{CHOICES, PlanChange};
 use crate::problem::{Source, quoted};
 use crate::xml::content;
 
@@ -28,6 +29,9 @@ const TOP_ELEMENTS: &[&str] = &[
     "defaultMinSharePreemptionTimeout",
     "defaultFairSharePreemptionTimeout",
     "defaultFairSharePreemptionThreshold",
+    "reservation-agent",
+    "reservation-planner",
+    "reservation-policy",
 ];
 const QUEUE_ELEMENTS: &[&str] = &[
     "queue",
@@ -45,6 +49,10 @@ const QUEUE_ELEMENTS: &[&str] = &[
     "fairSharePreemptionTimeout",
     "fairSharePreemptionThreshold",
     "allowPreemptionFrom",
+    "reservation",
+    "aclSubmitReservations",
+    "aclAdministerReservations",
+    "aclListReservations",
 ];
 
 #[derive(Default)]
@@ -55,6 +63,8 @@ pub(super) struct Allocations {
     pub(super) user_apps: HashMap<String, usize>,
     pub(super) default_user_apps: Option<usize>,
     pub(super) rules: Option<Vec<FairRule>>,
+    /// What the classes that it names do to every plan.
+    pub(super) plan_changes: Vec<PlanChange>,
 }
 
 /// Elements with the same path add to one queue, and the last value wins.
@@ -80,6 +90,9 @@ pub(super) struct Queue {
     pub(super) fair_share_timeout: Option<Option<Duration>>,
     pub(super) fair_share_threshold: Option<f32>,
     pub(super) protected: bool,
+    pub(super) is_reservable: bool,
+    /// Who may submit, administer and list reservations.
+    pub(super) reservation_acls: [Option<Acl>; 3],
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -125,10 +138,12 @@ impl Allocations {
                 "defaultFairSharePreemptionTimeout" => defaults.fair_share_timeout = file.timeout(element),
                 "fairSharePreemptionTimeout" => older_timeout = file.timeout(element),
                 "defaultFairSharePreemptionThreshold" => defaults.fair_share_threshold = file.number(element),
-                "reservation-planner" | "reservation-agent" | "reservation-policy" => {
-                    file.warn(element, "is ignored, as Heddle has no reservations");
-                }
-                _ => file.unknown(element, TOP_ELEMENTS),
+                name => match CHOICES.iter().find(|choice| choice.setting == name) {
+                    Some(choice) => {
+                        all.plan_changes.extend(file.parsed(element, &choice.expected(), |text| choice.parse(text)))
+                    }
+                    None => file.unknown(element, TOP_ELEMENTS),
+                },
             }
         }
         all.defaults.fair_share_timeout = all.defaults.fair_share_timeout.or(older_timeout);
@@ -198,11 +213,10 @@ impl Queue {
                 "fairSharePreemptionTimeout" => self.fair_share_timeout = file.timeout(element),
                 "fairSharePreemptionThreshold" => self.fair_share_threshold = file.number(element),
                 "allowPreemptionFrom" => self.protected |= !is_true(file, element, &content(element)),
-                "reservation" => {
-                    self.is_parent = true;
-                    file.warn(element, "Heddle has no reservations, so this only makes the queue a parent");
-                }
-                "aclAdministerReservations" | "aclListReservations" | "aclSubmitReservations" => {}
+                "reservation" => self.is_reservable = true,
+                "aclSubmitReservations" => self.reservation_acls[0] = file.acl(element),
+                "aclAdministerReservations" => self.reservation_acls[1] = file.acl(element),
+                "aclListReservations" => self.reservation_acls[2] = file.acl(element),
                 _ => file.unknown(element, QUEUE_ELEMENTS),
             }
         }

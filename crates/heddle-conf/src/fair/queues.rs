@@ -4,11 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use heddle_model::{
-    Acl, Amount, OnDemand, Ordering, QueuePolicy, QueuePreemption, Resource, SchedulerPolicy, SharePolicy,
+    Acl, Amount, OnDemand, Ordering, PlanPolicy, QueuePolicy, QueuePreemption, Resource, SchedulerKind,
+    SchedulerPolicy, SharePolicy,
 };
 
 use super::amounts::Amounts;
 use super::declared::{Allocations, Policy, Queue};
+use crate::plans;
 use crate::reader::Reader;
 
 /// Adds the path of each queue to `declared`.
@@ -25,7 +27,9 @@ pub(super) fn build(
         preemption: preemption(defaults, QueuePolicy::new("", 0.0).preemption),
         ..QueuePolicy::new("", 0.0)
     };
-    let mut builder = Builder { reader, defaults, largest_container: base.maximum_allocation, by_size, declared };
+    let mut plan = plans::read(reader);
+    plan.iter_mut().for_each(|plan| allocations.plan_changes.iter().for_each(|change| change(plan)));
+    let mut builder = Builder { reader, plan, defaults, largest_container: base.maximum_allocation, by_size, declared };
     QueuePolicy {
         name: "root".to_owned(),
         submit_acl: root.submit_acl.clone().unwrap_or(Acl::EVERYONE),
@@ -36,6 +40,8 @@ pub(super) fn build(
 
 struct Builder<'a> {
     reader: &'a mut Reader,
+    /// What a plan starts from, if there may be plans.
+    plan: Option<PlanPolicy>,
     defaults: &'a Queue,
     largest_container: Resource,
     by_size: bool,
@@ -44,7 +50,12 @@ struct Builder<'a> {
 
 impl Builder<'_> {
     fn tree(&mut self, queue: &Queue, path: String, parent: &QueuePolicy) -> QueuePolicy {
-        let mut built = self.one(queue, queue.is_parent || path == "root", parent);
+        let is_parent = queue.is_parent || path == "root";
+        let plan = self.plan.clone().filter(|_| queue.is_reservable && !is_parent);
+        if queue.is_reservable && self.plan.is_none() {
+            self.warn(queue, format!("<reservation> only makes {path} a parent, unless {} is true", plans::ENABLE));
+        }
+        let mut built = self.one(queue, is_parent || queue.is_reservable && plan.is_none(), parent);
         let raised = self.maximum(queue).map(|maximum| built.share.maximum != maxima(maximum));
         if raised == Some(true) {
             self.warn(queue, format!("the maxResources of {path} is below its minResources, which is used instead"));
@@ -67,6 +78,13 @@ impl Builder<'_> {
                 None => built.on_demand = Some(self.on_demand(queue.child_maximum, &built)),
                 Some(conflict) => self.warn(queue, format!("no queue can be made on demand in {path}: {conflict}")),
             }
+        }
+        if let Some(plan) = plan {
+            let [submit_acl, admin_acl, list_acl] =
+                queue.reservation_acls.clone().map(|acl| acl.unwrap_or(Acl::EVERYONE));
+            built = built.into_plan(&path, SchedulerKind::Fair, PlanPolicy { submit_acl, admin_acl, list_acl, ..plan });
+            children = std::mem::take(&mut built.children);
+            self.declared.extend(children.iter().map(|default| format!("{path}.{}", default.name)));
         }
         self.declared.insert(path);
         QueuePolicy { children, ..built }

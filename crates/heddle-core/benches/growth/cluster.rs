@@ -128,19 +128,10 @@ fn start(core: &mut Core, shape: Shape, app: usize) -> AttemptId {
     let submission = Submission {
         id,
         user: format!("user{}", app % shape.users).into(),
-        name: String::new(),
-        kind: String::new(),
-        tags: Vec::new(),
+
         queue: format!("root.g{}.q{leaf}", leaf % PARENTS),
-        rejection: None,
-        priority: None,
-        lifetime: None,
-        delays: Default::default(),
-        label: Default::default(),
-        master_rows: Vec::new(),
         max_attempts: 1,
-        failure_window: None,
-        keep_containers: false,
+        ..Submission::default()
     };
     core.handle(Event::Submitted(Arc::new(submission))).unwrap();
     core.handle(Event::MasterRegistered { attempt: id.attempt(1), endpoint: Endpoint::default() }).unwrap();

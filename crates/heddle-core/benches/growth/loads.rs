@@ -44,8 +44,8 @@ pub(crate) fn churn(shape: Shape) -> Cost {
         let granting = time(&mut cluster, asks);
         let granted = std::mem::take(&mut cluster.granted);
         assert_eq!(granted.len(), per_round);
-        let news = || MasterNews { collected: ((round + 1) * per_app) as i64, ..MasterNews::default() };
-        let heard = cluster.masters.iter().map(|&attempt| Event::MasterNews { attempt, news: news() });
+        let through = ((round + 1) * per_app) as i64;
+        let heard = cluster.masters.iter().map(|&attempt| Event::Collected { attempt, through });
         let rest = heard.chain(by_node(&granted, launch)).chain(by_node(&granted, exit)).collect();
         grants.push(granting);
         lives.push(granting + time(&mut cluster, rest));

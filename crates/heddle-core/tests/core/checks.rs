@@ -106,6 +106,20 @@ pub(crate) fn reasons_are_true(scheduler: &Scheduler, record: &AppRecord, nodes:
         let is_true = match &wait.cause {
             Cause::ParallelApps { limit, running, .. } => running >= limit,
             Cause::MasterLimit { limit, used, size, .. } => !fits(books, &(*used + *size), limit),
+            Cause::ReservationFull { queue, reserved, used, size, .. } => {
+                (reserved.memory() == 0 || !fits(books, &(*used + *size), reserved))
+                    && shares(queue)
+                        .any(|share| (share.guarantee.memory(), share.masters) == (reserved.memory(), *used))
+            }
+            Cause::ReservationMasters { queue, limit } => {
+                let reserved = books.queue(books.find_queue(queue).unwrap()).reserved.as_ref().unwrap();
+                reserved.masters.is_some_and(|most| most as usize <= *limit)
+            }
+            Cause::BandwidthMaximum { queue, maximum, .. } => {
+                let above = books.lineage(books.app(key).unwrap().queue).map(|above| books.queue(above));
+                { above }.any(|above| above.path == *queue && above.policy.bandwidth.maximum == Some(*maximum))
+            }
+            Cause::BandwidthShared { .. } => wait.ask.is_none(),
             Cause::UserLimit { limit, used, .. } => !fits(books, used, limit),
             Cause::QueueMaximum { queue, maximum, used, .. } => {
                 !fits(books, &(*used + size), maximum)

@@ -186,23 +186,8 @@ impl Rig {
     /// The app is unmanaged unless `change` makes it [`managed`].
     pub(crate) fn submit(&mut self, user: &str, queue: &str, change: impl FnOnce(&mut Submission)) -> AppId {
         let id = AppId { cluster: 1, number: self.records.len() as i32 + 1 };
-        let mut submission = Submission {
-            id,
-            user: user.into(),
-            name: String::new(),
-            kind: String::new(),
-            tags: Vec::new(),
-            queue: queue.to_owned(),
-            rejection: None,
-            priority: None,
-            lifetime: None,
-            delays: Default::default(),
-            label: Default::default(),
-            master_rows: Vec::new(),
-            max_attempts: 2,
-            failure_window: None,
-            keep_containers: false,
-        };
+        let mut submission =
+            Submission { id, user: user.into(), queue: queue.to_owned(), max_attempts: 2, ..Submission::default() };
         change(&mut submission);
         self.send(Event::Submitted(Arc::new(submission)));
         id

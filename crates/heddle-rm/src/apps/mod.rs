@@ -3,10 +3,12 @@
 mod history;
 mod index;
 mod outbox;
+mod pace;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
+use std::time::Duration;
 
 use heddle_core::{AppRecord, Completion};
 use heddle_model::{AppId, AppState, AttemptId, Constraint, Time};
@@ -14,16 +16,21 @@ use heddle_sched::{Books, Grant, Name, NodeKey, Wait};
 use heddle_wire::proto;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::timeout;
 
 pub(crate) use self::history::{History, Past};
 pub(crate) use self::index::{AppIndex, Found, Term};
 pub(crate) use self::outbox::{Delivery, Outbox};
+use self::pace::Pace;
 use crate::access::AppAcls;
 use crate::inbox::Receipt;
 use crate::liveness::Heard;
 
 /// Fewer counts than this are not worth pruning.
 const TALLY_KEPT: usize = 1000;
+/// A stock AM has one, and another for a moment when it reconnects.
+pub(crate) const CONNECTIONS_PER_APP: usize = 64;
 
 /// Has every app that the core knows, and those on their way to it.
 #[derive(Default)]
@@ -41,6 +48,9 @@ pub(crate) struct AppTable {
 pub(crate) struct AppLink {
     pub(crate) acls: AppAcls,
     pub(crate) heard: Heard,
+    /// Whether its last call, or its submission, waits for bandwidth.
+    pub(crate) held: watch::Sender<bool>,
+    pub(crate) connections: Arc<Semaphore>,
     /// Held for the length of an AM's call, so that a repeat waits and then finds the stored reply.
     pub(crate) conversation: tokio::sync::Mutex<Conversation>,
     pub(crate) state: Mutex<AppEdge>,
@@ -52,6 +62,7 @@ pub(crate) struct Conversation {
     pub(crate) attempt: Option<AttemptId>,
     pub(crate) response_id: i32,
     pub(crate) last_reply: Option<Reply>,
+    pub(crate) pace: Pace,
     /// The last call's asks, which the core may not have got to.
     pub(crate) unhandled: Option<Receipt>,
     /// The newest change of a node that the AM has been told of.
@@ -114,7 +125,8 @@ impl AppTable {
         if is_new {
             let (acls, heard, conversation) = (AppAcls::new(&launch.acls), Heard::default(), Default::default());
             let state = Mutex::new(AppEdge { launch: Some(Box::new(launch)), ..AppEdge::default() });
-            self.links.insert(id, Arc::new(AppLink { acls, heard, conversation, state }));
+            let (held, connections) = (watch::Sender::default(), Arc::new(Semaphore::new(CONNECTIONS_PER_APP)));
+            self.links.insert(id, Arc::new(AppLink { acls, heard, held, connections, conversation, state }));
         }
         is_new
     }
@@ -182,6 +194,13 @@ impl Index<AppId> for AppTable {
 impl AppLink {
     pub(crate) fn record(&self) -> Option<Arc<AppRecord>> {
         self.state.lock().record.clone()
+    }
+
+    /// Waits until the app has had its turn, or for `patience`.
+    pub(crate) async fn turn(&self, patience: Duration) {
+        if *self.held.borrow() {
+            _ = timeout(patience, self.held.subscribe().wait_for(|is_held| !is_held)).await;
+        }
     }
 
     pub(crate) fn waits(&self) -> Arc<[Wait]> {

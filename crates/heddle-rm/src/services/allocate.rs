@@ -21,6 +21,8 @@ use crate::nodes::NodeTable;
 
 /// How long a call with asks waits for the next pass, so that its grants ride back on the same reply.
 const PASS_PATIENCE: Duration = Duration::from_millis(10);
+/// How long it waits for bandwidth. Its asks then go on waiting, and the AM hears what has happened meanwhile.
+const LONGEST_HOLD: Duration = Duration::from_secs(1);
 /// Fields of `AllocateReply`.
 const GRANTED: u32 = 3;
 const COMPLETED: u32 = 4;
@@ -52,13 +54,16 @@ impl MasterService {
                 )));
             }
         }
-        let (news, update_errors) = self.take_in(master, conversation, &record, request)?;
-        if news.asks_anything() {
+        let arrived = cluster.now();
+        let (mut news, update_errors) = self.take_in(master, conversation, &record, request)?;
+        if news.entries() > 0 || !conversation.pace.take_free_call(arrived) {
+            news.is_hasty = conversation.pace.is_hasty(news.entries(), arrived);
             if let Some(earlier) = &mut conversation.unhandled {
                 earlier.handled().await;
             }
             let receipt = conversation.unhandled.insert(self.driver.send(Event::MasterNews { attempt, news }));
             _ = tokio::time::timeout(PASS_PATIENCE, receipt.handled()).await;
+            master.app.turn((arrived + LONGEST_HOLD).since(cluster.now())).await;
         }
 
         let signer = Signer::new(cluster, &record);
@@ -68,7 +73,7 @@ impl MasterService {
             (state.outbox.deliver(attempt, signer.keys.node.current().id()), state.outbox.delivered())
         };
         if !delivery.granted.is_empty() {
-            cluster.inbox.leave(Event::MasterNews { attempt, news: MasterNews { collected, ..MasterNews::default() } });
+            cluster.inbox.leave(Event::Collected { attempt, through: collected });
         }
         conversation.response_id = next_response_id(conversation.response_id);
         let rest =
@@ -77,7 +82,9 @@ impl MasterService {
         delivery.completed.iter().for_each(|completion| put_completion(&mut rest, completion));
         let reply =
             Reply { signed_at: signer.signed_at, granted: delivery.granted, new_nodes: delivery.new_nodes, rest };
-        Ok(self.sign(master, &signer, conversation.last_reply.insert(reply)))
+        let signed = self.sign(master, &signer, conversation.last_reply.insert(reply));
+        conversation.pace.note_answer(cluster.now());
+        Ok(signed)
     }
 
     fn sign(&self, master: &Master, signer: &Signer, reply: &Reply) -> Bytes {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use bytes::Bytes;
 use heddle_core::{AppRecord, AttemptRecord};
 use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, ExitStatus, Resource, ResourceTypes, Time};
 use heddle_sched::Grant;
@@ -9,6 +10,7 @@ use heddle_wire::rpc::RpcError;
 use heddle_wire::token::MasterToken;
 use heddle_wire::{ToModel, proto};
 
+use super::listing::list;
 use crate::access::User;
 use crate::apps::{AppLink, Found, Term};
 use crate::cluster::Cluster;
@@ -17,6 +19,8 @@ use crate::view::AppView;
 
 /// Hadoop's word for a text that is not known.
 const UNKNOWN: &str = "N/A";
+/// A field of `AppsReply` and of `ContainersReply`.
+const REPORTS: u32 = 1;
 
 #[derive(Clone, Copy)]
 pub(crate) struct AppReports<'a> {
@@ -60,7 +64,7 @@ impl AppReports<'_> {
         Ok(proto::AppReply { report: Some(self.report(&link, &record)) })
     }
 
-    pub(super) fn apps(&self, filter: &proto::AppsRequest) -> Vec<proto::AppReport> {
+    pub(super) async fn apps(&self, filter: &proto::AppsRequest) -> Bytes {
         let queues: Vec<Arc<str>> = {
             let books = self.cluster.books.read();
             let path = |name: &String| {
@@ -78,24 +82,27 @@ impl AppReports<'_> {
             filter.app_types.iter().map(|kind| Term::kind(kind)).collect(),
             filter.users.iter().map(|user| Term::User(user.as_str().into())).collect(),
         ];
-        self.list(limit, terms, |link, record| {
+        self.list(REPORTS, limit, terms, |link, record| {
             (queues.is_empty() || queues.contains(&record.queue))
                 && self.passes(filter, record)
                 && (filter.scope() != proto::AppsScope::Viewable || self.may_view(link, record))
         })
+        .await
     }
 
     /// In the order of their ids. `terms` only narrow the search, as in [`Cluster::candidates`].
-    pub(super) fn list(
+    pub(super) async fn list(
         &self,
+        field: u32,
         limit: usize,
         terms: impl IntoIterator<Item = Vec<Term>>,
         wanted: impl Fn(&AppLink, &AppRecord) -> bool,
-    ) -> Vec<proto::AppReport> {
+    ) -> Bytes {
         let candidates = self.cluster.candidates(terms).flatten();
         let mut found: Vec<_> = candidates.filter(|(link, record)| wanted(link, record)).collect();
         found.sort_unstable_by_key(|(_, record)| record.id());
-        found.iter().take(limit).map(|(link, record)| self.report(link, record)).collect()
+        found.truncate(limit);
+        list(self.cluster, field, &found, |(link, record)| Some(self.report(link, record))).await
     }
 
     pub(super) fn attempt(&self, request: &proto::AttemptRequest) -> Result<proto::AttemptReply, RpcError> {
@@ -118,13 +125,13 @@ impl AppReports<'_> {
         Ok(proto::ContainerReply { report: self.container_report(&found.1, &grant, granted_at) })
     }
 
-    pub(super) fn containers(&self, request: &proto::AttemptRequest) -> Result<proto::ContainersReply, RpcError> {
+    pub(super) async fn containers(&self, request: &proto::AttemptRequest) -> Result<Bytes, RpcError> {
         let id = request.attempt.to_model()?;
         let (link, record) = self.find_for(proto::Access::View, id.app)?;
         let attempt = AppReports::attempt_of(&record, id)?;
         let live = if attempt.state.is_over() { Vec::new() } else { link.state.lock().outbox.containers(record.id()) };
-        let reports = live.iter().filter_map(|(grant, granted_at)| self.container_report(&record, grant, *granted_at));
-        Ok(proto::ContainersReply { reports: reports.collect() })
+        Ok(list(self.cluster, REPORTS, &live, |(grant, granted_at)| self.container_report(&record, grant, *granted_at))
+            .await)
     }
 
     pub(super) fn may_view(&self, link: &AppLink, record: &AppRecord) -> bool {

@@ -6,6 +6,7 @@ use heddle_conf::RmSettings;
 use heddle_core::{AppRecord, MasterNews};
 use heddle_model::{AppId, AttemptId, ContainerId, QueuePolicy, Resource, SchedulerKind};
 use heddle_sched::{Books, Ceiling, Name, Place, QueueKey, Row, Spec, TooLarge};
+use heddle_wire::fields::{Fields, Value};
 use heddle_wire::rpc::RpcError;
 use heddle_wire::{ToModel, proto};
 
@@ -13,6 +14,14 @@ use super::constraints;
 use crate::apps::{Outbox, TaggedConstraint};
 
 pub(super) const ANY: &str = "*";
+/// Rows, releases, updates and changes of the blacklist, in one call.
+const MOST_ENTRIES: usize = 200_000;
+/// An app that has this many may only lower them.
+const MOST_ROWS: usize = 250_000;
+const MOST_BLACKLISTED: usize = 200_000;
+const LONGEST_PLACE: usize = 1024;
+/// A field of `AllocateRequest`.
+const BLACKLIST: u64 = 3;
 
 /// An app, as far as that decides what it may ask for.
 pub(super) struct Asker<'a> {
@@ -120,6 +129,43 @@ pub(super) fn place(ask: &proto::Ask) -> Place {
     if ask.place() == ANY { Place::Any } else { Place::Named(ask.place().into()) }
 }
 
+/// Counts a call's entries without decoding them, since each takes a hundred times its bytes once it is decoded.
+pub(super) fn check_size(request: &[u8]) -> Result<(), RpcError> {
+    // An entry takes at least two bytes.
+    if request.len() <= 2 * MOST_ENTRIES {
+        return Ok(());
+    }
+    let fields = |mut fields| std::iter::from_fn(move || Fields::read(&mut fields).ok()?);
+    let entries = fields(Fields(request)).flat_map(|(number, value)| match value {
+        Value::Nested(changes) if number == BLACKLIST => 0..fields(changes).take(MOST_ENTRIES + 1).count(),
+        Value::Nested(_) => 0..1,
+        Value::Number(_) | Value::Skipped => 0..0,
+    });
+    match { entries }.nth(MOST_ENTRIES) {
+        Some(_) => Err(too_many(format_args!("one call may have {MOST_ENTRIES} asks, releases and other entries"))),
+        None => Ok(()),
+    }
+}
+
+/// `stored` is how many rows the app has.
+pub(super) fn check_rows(stored: usize, asks: &[proto::Ask]) -> Result<(), RpcError> {
+    if asks.iter().any(|ask| ask.place().len() > LONGEST_PLACE) {
+        Err(too_many(format_args!("the name of a host or a rack may have {LONGEST_PLACE} bytes")))
+    } else if stored.max(asks.len()) >= MOST_ROWS && asks.iter().any(|ask| ask.count() > 0) {
+        Err(too_many_rows())
+    } else {
+        Ok(())
+    }
+}
+
+fn too_many_rows() -> RpcError {
+    too_many(format_args!("an app may have {MOST_ROWS} rows of asks; set some to 0 first"))
+}
+
+fn too_many(limit: impl std::fmt::Display) -> RpcError {
+    RpcError::invalid_resource_request(format!("Invalid resource request, {limit}"))
+}
+
 /// Takes the asks, releases and blacklist out of `request`.
 pub(super) fn read_news(
     asker: &Asker,
@@ -128,11 +174,24 @@ pub(super) fn read_news(
     record: &AppRecord,
     request: &mut proto::AllocateRequest,
 ) -> Result<MasterNews, RpcError> {
+    let book = record.key.and_then(|key| asker.books.app(key));
+    let (stored, blacklisted) = book.map_or((0, 0), |book| (book.rows, book.blacklisted));
+    check_rows(stored, &request.asks)?;
+    if stored >= MOST_ROWS
+        && request.constrained_asks.iter().any(|ask| ask.sizing.as_ref().is_some_and(|own| own.count() > 0))
+    {
+        return Err(too_many_rows());
+    }
     let constrained = request.constrained_asks.iter().map(|ask| constraints::read_row(asker, registered, ask));
     let rows = request.asks.iter().map(|ask| asker.row(ask)).chain(constrained).collect::<Result<_, _>>()?;
     let blacklist = request.blacklist.take().unwrap_or_default();
     if blacklist.added.iter().any(|name| name == ANY) {
         return Err(RpcError::invalid_blacklist_request("Cannot add * to the blacklist"));
+    } else if blacklist.added.iter().any(|name| name.len() > LONGEST_PLACE)
+        || blacklisted >= MOST_BLACKLISTED && !blacklist.added.is_empty()
+    {
+        let limits = format!("A blacklist may have {MOST_BLACKLISTED} names, of up to {LONGEST_PLACE} bytes each");
+        return Err(RpcError::invalid_blacklist_request(limits));
     }
     let released = request.releases.iter().map(|id| {
         let id = id.to_model()?;

@@ -7,11 +7,32 @@ use heddle_model::AppId;
 use heddle_sched::Name;
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::{proto, protocol};
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::app_changes::AppChanges;
 use super::app_reports::AppReports;
-use super::{attributes, cluster_reports, labels, queue_reports, submit, unsupported};
+use super::reservations::Reservations;
+use super::{BYTES_PER_OP, attributes, cluster_reports, labels, queue_reports, submit, unsupported};
 use crate::cluster::Cluster;
+
+/// A submission is also charged to its queue. This only keeps one user from sending them without end.
+const SUBMISSION_OPS: u64 = 10;
+const LISTINGS: [&str; 12] = [
+    "getApplications",
+    "getAttributesToNodes",
+    "getClusterNodeAttributes",
+    "getClusterNodes",
+    "getContainers",
+    "getLabelsToNodes",
+    "getNodeToLabels",
+    "getNodesToAttributes",
+    "getQueueInfo",
+    "getQueueUserAcls",
+    "listReservations",
+    "getApplicationAttempts",
+];
+/// What these cost is known only afterwards, as for a listing.
+const ADMISSIONS: [&str; 2] = ["submitReservation", "updateReservation"];
 
 pub(crate) struct ClientService(pub(crate) Arc<Cluster>);
 
@@ -21,7 +42,34 @@ impl Service for ClientService {
     const PROTOCOLS: &'static [&'static str] = &[protocol::CLIENT];
     const AUTH: Auth<Self> = Auth::Open(|_, user| user.into());
 
+    fn admit(&self, user: &Name) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+        let most = self.0.settings.connections_per_user;
+        let why =
+            || format!("User {user:.256} has the {most} connections that heddle.limits.connections-per-user allows");
+        self.0.budgets.of(user, self.0.now()).connect().map(Some).ok_or_else(|| RpcError::access_control(why()))
+    }
+
     async fn call(&self, user: &mut Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+        let (cluster, asked) = (&*self.0, request.len());
+        let budget = cluster.budgets.of(user, cluster.now());
+        let is_large = LISTINGS.contains(&method) || ADMISSIONS.contains(&method);
+        let purse = if is_large { &budget.large } else { &budget.small };
+        let turn = match method {
+            "forceKillApplication" | "failApplicationAttempt" | "deleteReservation" => None,
+            _ => Some(purse.turn(cluster).await),
+        };
+        let own_price = if method == "submitApplication" { SUBMISSION_OPS } else { 1 };
+        turn.as_ref().inspect(|_| purse.charge(own_price + (asked / BYTES_PER_OP) as u64, cluster.now()));
+        // A large call keeps the turn until it is paid for, or all that wait would start on the same credit.
+        let _turn = turn.filter(|_| is_large);
+        let reply = self.answer(user, method, request).await?;
+        purse.charge((reply.len() / BYTES_PER_OP) as u64, cluster.now());
+        Ok(reply)
+    }
+}
+
+impl ClientService {
+    async fn answer(&self, user: &Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let cluster = &*self.0;
         let viewer = &cluster.user(user).await;
         let apps = AppReports { cluster, viewer };
@@ -37,14 +85,14 @@ impl Service for ClientService {
             "updateApplicationPriority" => encode(&changes.prioritize(&decode(request)?).await?),
             "updateApplicationTimeouts" => encode(&changes.set_lifetime(decode(request)?).await?),
             "getApplicationReport" => encode(&apps.app(&decode(request)?).await?),
-            "getApplications" => encode(&proto::AppsReply { reports: apps.apps(&decode(request)?) }),
+            "getApplications" => apps.apps(&decode(request)?).await,
             "getApplicationAttemptReport" => encode(&apps.attempt(&decode(request)?)?),
             "getApplicationAttempts" => encode(&apps.attempts(&decode(request)?)?),
             "getContainerReport" => encode(&apps.container(&decode(request)?)?),
-            "getContainers" => encode(&apps.containers(&decode(request)?)?),
+            "getContainers" => apps.containers(&decode(request)?).await?,
             "getClusterMetrics" => encode(&cluster_reports::metrics(cluster)),
-            "getClusterNodes" => encode(&cluster_reports::nodes(cluster, &decode(request)?)),
-            "getQueueInfo" => encode(&queue_reports::queue(&apps, &decode(request)?)),
+            "getClusterNodes" => cluster_reports::nodes(cluster, &decode(request)?).await,
+            "getQueueInfo" => queue_reports::queue(&apps, &decode(request)?).await,
             "getQueueUserAcls" => encode(&queue_reports::rights(cluster, viewer)),
             "getResourceTypeInfo" => {
                 encode(&proto::ResourceTypesReply { types: cluster_reports::resource_types(cluster) })
@@ -55,6 +103,8 @@ impl Service for ClientService {
             "getClusterNodeAttributes" => encode(&attributes::list(cluster)),
             "getNodesToAttributes" => encode(&attributes::by_host(cluster, &decode(request)?)),
             "getAttributesToNodes" => encode(&attributes::by_name(cluster, &decode(request)?)),
+            "getNewReservation" | "submitReservation" | "updateReservation" | "deleteReservation"
+            | "listReservations" => Reservations { cluster, user: viewer }.call(method, request).await?,
             "getResourceProfiles" | "getResourceProfile" => {
                 let class = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
                 return Err(RpcError::new(class, "Resource profiles are not enabled"));
@@ -62,9 +112,7 @@ impl Service for ClientService {
             _ => return Err(unsupported(method)),
         })
     }
-}
 
-impl ClientService {
     fn new_app(&self) -> proto::NewAppReply {
         let id = AppId { cluster: self.0.started.0, number: self.0.apps.write().next_number() };
         let maximum = proto::Resource::new(self.0.books.read().maximum_allocation(None), self.0.resource_types());

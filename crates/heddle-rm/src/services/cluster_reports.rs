@@ -1,14 +1,20 @@
 //! Reports on the cluster and its nodes, made from the read model.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use heddle_model::{NodeState, ResourceType};
 use heddle_sched::Books;
 use heddle_wire::proto;
 
 use super::attributes;
+use super::listing::list;
 use crate::cluster::Cluster;
 use crate::nodes::NodeLink;
+
+/// A field of `NodesReply`.
+const REPORTS: u32 = 1;
 
 pub(super) fn resource_types(cluster: &Cluster) -> Vec<proto::ResourceType> {
     let kind = Some(proto::ResourceKind::Countable.into());
@@ -32,13 +38,13 @@ pub(super) fn metrics(cluster: &Cluster) -> proto::ClusterMetricsReply {
     proto::ClusterMetricsReply { nodes: Some(nodes) }
 }
 
-pub(super) fn nodes(cluster: &Cluster, request: &proto::NodesRequest) -> proto::NodesReply {
+pub(super) async fn nodes(cluster: &Cluster, request: &proto::NodesRequest) -> Bytes {
     let links: Vec<Arc<NodeLink>> = cluster.nodes.read().iter().cloned().collect();
-    // The books are locked anew for each node, so that a long list does not hold up the core.
-    let reports = links.iter().map(|link| node_report(link, &cluster.books.read()));
+    let states: HashSet<i32> = request.states.iter().copied().collect();
     let is_wanted =
-        |report: &proto::NodeReport| request.states.is_empty() || request.states.contains(&report.state().into());
-    proto::NodesReply { reports: reports.filter(is_wanted).collect() }
+        |link: &NodeLink| states.is_empty() || states.contains(&proto::NodeState::from(link.state.lock().state).into());
+    // The books are locked anew for each node, so that a long list does not hold up the core.
+    list(cluster, REPORTS, &links, |link| is_wanted(link).then(|| node_report(link, &cluster.books.read()))).await
 }
 
 pub(super) fn node_report(link: &NodeLink, books: &Books) -> proto::NodeReport {

@@ -9,17 +9,20 @@ use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::token::{Claims, MasterToken, Password};
 use heddle_wire::{proto, protocol};
 use prost::Message;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::asks::Asker;
 use super::cluster_reports::resource_types;
-use super::{Signer, constraints, unsupported};
-use crate::apps::{AppLink, Conversation};
+use super::{BYTES_PER_OP, Signer, asks, constraints, unsupported};
+use crate::apps::{AppLink, CONNECTIONS_PER_APP, Conversation};
 use crate::cluster::Cluster;
 use crate::driver::Driver;
 
 /// Fields of `RegisterMasterReply`.
 const INHERITED: u32 = 4;
 const NODE_TOKENS: u32 = 6;
+/// What a call that achieves nothing costs its user, once its AM has had its free ones.
+const IDLE_CALL_OPS: u64 = 100;
 
 pub(crate) struct MasterService {
     pub(crate) cluster: Arc<Cluster>,
@@ -39,17 +42,28 @@ impl Service for MasterService {
     const PROTOCOLS: &'static [&'static str] = &[protocol::MASTER];
     const AUTH: Auth<Self> = Auth::Token(MasterService::identify);
 
+    fn admit(&self, master: &Master) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+        let why = |_| format!("{} has the {CONNECTIONS_PER_APP} connections that one app may", master.attempt.app);
+        master.app.connections.clone().try_acquire_owned().map(Some).map_err(|full| RpcError::access_control(why(full)))
+    }
+
     async fn call(&self, master: &mut Master, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         if master.current().is_ok() {
             master.app.heard.renew(&self.cluster.ticks);
         }
         let mut conversation = master.app.conversation.lock().await;
-        match method {
-            "allocate" => self.allocate(master, &mut conversation, decode(request)?).await,
-            "registerApplicationMaster" => self.register(master, &mut conversation, decode(request)?).await,
-            "finishApplicationMaster" => self.finish(master, &conversation, decode(request)?).await,
-            _ => Err(unsupported(method)),
+        let standing = |own: &Conversation| (own.attempt, own.response_id, master.app.record().map(|app| app.state));
+        let (asked, before) = (request.len(), standing(&conversation));
+        let reply = self.answer(master, &mut conversation, method, request).await;
+        // Repeats and refusals never reach the core's meter, so an AM that sends them without end is slowed here.
+        if standing(&conversation) == before
+            && !conversation.pace.take_free_call(self.cluster.now())
+            && let Some(record) = master.app.record()
+        {
+            let ops = IDLE_CALL_OPS + ((asked + reply.as_ref().map_or(0, Bytes::len)) / BYTES_PER_OP) as u64;
+            self.cluster.budgets.of(&record.submission.user, self.cluster.now()).large.pay(ops, &self.cluster).await;
         }
+        reply
     }
 }
 
@@ -82,6 +96,22 @@ impl MasterService {
         let master = self.cluster.apps.read().get(attempt.app).map(|app| Master { attempt, app: app.clone(), key });
         let master = master.filter(|master| master.current().is_ok());
         Ok((master.ok_or_else(|| RpcError::invalid_token(format!("{attempt} is not a live attempt")))?, password))
+    }
+
+    async fn answer(
+        &self,
+        master: &Master,
+        conversation: &mut Conversation,
+        method: &str,
+        request: Bytes,
+    ) -> Result<Bytes, RpcError> {
+        asks::check_size(&request)?;
+        match method {
+            "allocate" => self.allocate(master, conversation, decode(request)?).await,
+            "registerApplicationMaster" => self.register(master, conversation, decode(request)?).await,
+            "finishApplicationMaster" => self.finish(master, conversation, decode(request)?).await,
+            _ => Err(unsupported(method)),
+        }
     }
 
     async fn register(
@@ -125,6 +155,7 @@ impl MasterService {
             node_changes_seen: nodes.last_change(),
             master_key: master.key,
             constraints,
+            pace: std::mem::take(&mut conversation.pace),
             ..Conversation::default()
         };
         let books = cluster.books.read();

@@ -10,9 +10,11 @@ mod client;
 mod cluster_reports;
 mod constraints;
 mod labels;
+mod listing;
 mod master;
 mod queue_reports;
 mod registration;
+mod reservations;
 mod signer;
 mod submit;
 #[cfg(test)]
@@ -28,6 +30,9 @@ pub(crate) use self::client::ClientService;
 pub(crate) use self::master::MasterService;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tracker::TrackerService;
+
+/// A user's budget is charged an op for a call, and one for so many bytes of its request and its reply.
+const BYTES_PER_OP: usize = 500;
 
 /// Where a call stands in a conversation whose replies are numbered.
 enum Turn {

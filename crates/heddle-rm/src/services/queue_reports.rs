@@ -1,13 +1,20 @@
 //! Reports on queues, made from the read model.
 
+use bytes::Bytes;
 use heddle_model::{Amount, AppState, Resource, SchedulerKind};
 use heddle_sched::{Books, Partition, PartitionId, QueueBook, QueueKey};
+use heddle_wire::fields::Put;
 use heddle_wire::proto;
+use prost::Message;
 
 use super::app_reports::AppReports;
 use crate::access::User;
 use crate::apps::AppTable;
 use crate::cluster::Cluster;
+
+/// A field of `QueueReply`, and one of `QueueReport`.
+const REPORT: u32 = 1;
+const APPS: u32 = 7;
 
 pub(super) fn rights(cluster: &Cluster, user: &User) -> proto::QueueRightsReply {
     let (books, is_open) = (cluster.books.read(), !cluster.settings.acls_enabled);
@@ -22,22 +29,26 @@ pub(super) fn rights(cluster: &Cluster, user: &User) -> proto::QueueRightsReply 
     proto::QueueRightsReply { queues: queues.collect() }
 }
 
-pub(super) fn queue(apps: &AppReports<'_>, request: &proto::QueueRequest) -> proto::QueueReply {
+pub(super) async fn queue(apps: &AppReports<'_>, request: &proto::QueueRequest) -> Bytes {
     let depth = if request.recursive() { usize::MAX } else { 1 };
     let depth = if request.with_children() { depth } else { 0 };
     let report = {
         let (table, books) = (apps.cluster.apps.read(), apps.cluster.books.read());
         books.find_queue(request.queue()).map(|key| queue_report(&table, &books, key, depth))
     };
-    let with_apps = |report: proto::QueueReport| {
+    let Some(report) = report else { return Bytes::new() };
+    let mut encoded = report.encode_to_vec();
+    if request.with_apps() {
         let is_below =
             |leaf: &str| leaf.strip_prefix(report.path()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
-        let listed = apps.list(usize::MAX, [], |link, record| {
+        let listed = apps.list(APPS, usize::MAX, [], |link, record| {
             record.key.is_some() && is_below(&record.queue) && apps.may_view(link, record)
         });
-        proto::QueueReport { apps: listed, ..report }
-    };
-    proto::QueueReply { report: if request.with_apps() { report.map(with_apps) } else { report } }
+        encoded.extend_from_slice(&listed.await);
+    }
+    let mut reply = Vec::new();
+    reply.nested(REPORT, &encoded);
+    reply.into()
 }
 
 fn queue_report(apps: &AppTable, books: &Books, key: QueueKey, depth: usize) -> proto::QueueReport {

@@ -5,19 +5,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_core::{Event, Submission};
-use heddle_model::{AppDelays, AppId, PlacementRequest, Rejection};
+use heddle_model::{AppDelays, AppId, PlacementRequest, Rejection, ReservationId};
 use heddle_sched::{Books, Row, Spec};
 use heddle_wire::rpc::RpcError;
 use heddle_wire::{Credentials, ToModel, proto};
 
 use super::asks::{self, ANY, Asker};
-use super::unsupported;
 use crate::access::{Destination, User};
 use crate::cluster::Cluster;
 
 const LONGEST_APP_TYPE: usize = 20;
 /// For an app's name and its queue's. Both are kept after it ends, and are in every listing.
 const LONGEST_NAME: usize = 4096;
+/// How long the reply waits for bandwidth. The app then stays ACCEPTED, with the reason.
+const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
 pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::SubmitRequest) -> Result<(), RpcError> {
     let mut context = request.submission.unwrap_or_default();
@@ -25,9 +26,6 @@ pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::Submi
     // A client that lost the reply submits again.
     if cluster.apps.read().get(id).is_some() {
         return Ok(());
-    }
-    if context.reservation.is_some() {
-        return Err(unsupported("reservations"));
     }
     let launch = context.master_launch.take().unwrap_or_default();
     Credentials::read(launch.credentials())
@@ -39,6 +37,10 @@ pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::Submi
     if is_new && let Err(refused) = cluster.inbox.send(Event::Submitted(Arc::new(submission))).outcome().await {
         cluster.apps.write().remove(id);
         return Err(RpcError::yarn(refused.to_string()));
+    }
+    let link = cluster.apps.read().get(id).cloned();
+    if let Some(link) = link {
+        link.turn(LONGEST_HOLD).await;
     }
     Ok(())
 }
@@ -53,12 +55,18 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
 
     let books = cluster.books.read();
     let request = PlacementRequest { user: &user.name, groups: &user.groups, app_name: &name, queue: &named };
-    let (queue, rejection) = match books.policy().placement.place(&request, &*books) {
+    // Spark and Flink cannot send a reservation's id, but they can name its queue.
+    let by_name = named.rsplit('.').next().and_then(|name| name.parse().ok()).filter(|_| settings.reservations_enabled);
+    let reservation = by_name.or(context.reservation.map(|id| id.to_model()).transpose()?);
+    let placed = by_name.map_or_else(|| books.policy().placement.place(&request, &*books), |id| plan_of(cluster, id));
+    let (queue, rejection) = match placed {
         Ok(queue) => (queue, None),
         Err(Rejection::Fails(why)) => (named, Some(why)),
         Err(Rejection::Throws(why)) => return Err(RpcError::yarn(why)),
     };
-    let destination = Destination::find(&books, &queue).filter(|_| rejection.is_none());
+    let open = books.find_queue(&queue).zip(reservation).and_then(|(plan, id)| books.reservation_queue(plan, id));
+    let leaf = open.map_or(queue.as_str(), |leaf| &books.queue(leaf).path);
+    let destination = Destination::find(&books, leaf).filter(|_| rejection.is_none());
     let mut priority = context.priority.map(|priority| priority.value());
     if let Some(destination) = destination.as_ref().filter(|_| settings.acls_enabled) {
         priority = check_access(&books, user, destination, priority)
@@ -78,6 +86,7 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
         kind: context.app_type().chars().take(LONGEST_APP_TYPE).collect(),
         tags,
         queue,
+        reservation,
         rejection,
         priority,
         lifetime: read_lifetime(&context.timeouts)?,
@@ -92,6 +101,11 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
         failure_window: u64::try_from(context.failure_window_ms()).ok().filter(|&ms| ms > 0).map(Duration::from_millis),
         keep_containers: context.keep_containers(),
     })
+}
+
+fn plan_of(cluster: &Cluster, id: ReservationId) -> Result<String, Rejection> {
+    let plan = cluster.reservations.read().get(&id).map(|reservation| reservation.plan.to_string());
+    plan.ok_or_else(|| Rejection::Fails(format!("{id} is not known: it may have been cancelled, or ended long ago")))
 }
 
 /// Returns the priority to go on with. The error ends the sentence that says what is refused.
@@ -122,6 +136,7 @@ fn read_master_rows(asker: &Asker, context: &proto::Submission) -> Result<Vec<Ro
         ..Default::default()
     });
     let wanted = if context.master_asks.is_empty() { plain.as_slice() } else { &context.master_asks };
+    asks::check_rows(0, wanted)?;
     let mut anywhere = wanted.iter().filter(|ask| ask.place() == ANY);
     let (Some(any), None) = (anywhere.next(), anywhere.next()) else {
         return Err(RpcError::invalid_resource_request(

@@ -54,6 +54,7 @@ impl World {
     pub(super) fn add_app(&mut self, name: &str, line: &Line) -> Result<(), RpcError> {
         let user = line.text("user").unwrap_or("u1");
         let id = self.rig.client::<proto::NewAppReply>(user, "getNewApplication", &())?.app;
+        let queue = line.text("queue").unwrap_or("default");
         let master_size = line.text("am").map(|text| size(text, 1));
         let is_unmanaged = master_size.is_none();
         let lifetime =
@@ -61,7 +62,7 @@ impl World {
         let submission = proto::Submission {
             app: id,
             name: Some(name.to_owned()),
-            queue: Some(line.text("queue").unwrap_or("default").to_owned()),
+            queue: Some(self.bookings.id(queue).map_or(queue.to_owned(), |id| id.to_string())),
             priority: line.value::<i32>("priority").map(Into::into),
             master_launch: Some(proto::LaunchContext { command: vec!["true".to_owned()], ..Default::default() }),
             unmanaged: Some(is_unmanaged),
@@ -69,6 +70,7 @@ impl World {
             master_size,
             keep_containers: line.value("keep"),
             label: line.value("label"),
+            reservation: line.text("reservation").map(|name| self.bookings.id(name).unwrap().into()),
             timeouts: line.value("lifetime").map(lifetime).into_iter().collect(),
             ..Default::default()
         };

@@ -29,11 +29,15 @@ cases! {
     constraints_affinity constraints_attributes constraints_cardinality constraints_disabled constraints_processor
     fair_am_share fair_child_maximum fair_counts_vcores fair_default_placement fair_min_max fair_placement_rules
     fair_preemption fair_queue_tree fair_running_apps fair_weights heddle_free_space_before_preemption
-    heddle_preempt_on_one_node heddle_racks_only heddle_rewritten_ask labels_exclusive labels_partition_shares
+    heddle_preempt_on_one_node heddle_racks_only heddle_reservation_am_limit
+    heddle_reservation_at_once heddle_rewritten_ask labels_exclusive labels_partition_shares
     labels_shared locality_alternatives locality_free_host locality_preference locality_strict_beside_loose
     locality_strict preempt_between_queues preempt_default_damping preempt_inside_by_priority preempt_inside_by_user
     preempt_protected_queue preempt_warning users_active_share users_headroom users_idle_user users_limit_factor
-    users_limit_percent users_weights
+    users_limit_percent users_weights reservation_acls reservation_admission reservation_amend_cancel
+    reservation_average reservation_expiry reservation_fair reservation_gangs reservation_greedy_late
+    reservation_move_on_expiry reservation_recurring reservation_refusals reservation_run reservation_shrink
+    reservation_stages
 }
 
 #[test]

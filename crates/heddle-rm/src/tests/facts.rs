@@ -14,6 +14,9 @@ impl World {
         if subject.starts_with("root") {
             return self.of_queue(subject, key);
         }
+        if self.bookings.id(subject).is_some() {
+            return self.of_reservation(subject, key);
+        }
         if let Some(node) = self.nodes.iter().position(|node| node.name == *subject) {
             return self.of_node(node, key);
         }
@@ -92,7 +95,10 @@ impl World {
         })
     }
 
-    fn of_queue(&mut self, path: &str, key: &str) -> Option<String> {
+    pub(super) fn of_queue(&mut self, path: &str, key: &str) -> Option<String> {
+        if key == "reservations" {
+            return Some(self.listed(ADMIN, path, "").unwrap().len().to_string());
+        }
         let request = proto::QueueRequest {
             queue: Some(path.to_owned()),
             with_apps: Some(true),

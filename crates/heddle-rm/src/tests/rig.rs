@@ -8,6 +8,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use heddle_conf::RmSettings;
+use heddle_model::Time;
 use heddle_sched::Grant;
 use heddle_wire::proto;
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
@@ -84,6 +85,11 @@ impl Rig {
                 self.crank.turn_while_due();
             }
         });
+    }
+
+    pub(super) fn now(&self) -> Time {
+        let _clock = self.runtime.enter();
+        self.cluster.now()
     }
 
     /// Moves the clock while nothing in the RM runs.

@@ -38,6 +38,7 @@ impl World {
             "relabel" => self.relabel(name, line)?,
             "leave" | "silence" | "wake" | "sicken" | "heal" | "enlarge" => self.node_step(self.node(name), line)?,
             "app" => self.add_app(name, line)?,
+            "reserve" | "amend" | "cancel" => self.plan_step(name, line)?,
             "resubmit" | "kill" | "move" | "prioritize" => self.client_step(self.app(name), line)?,
             "finish" => {
                 let exit = line.value("exit").unwrap_or(0);

@@ -9,6 +9,7 @@ use heddle_wire::rpc::RpcError;
 use super::app::App;
 use super::files::Files;
 use super::node::Node;
+use super::plans::Bookings;
 use super::rig::{PATIENCE, Rig};
 use super::script::{Line, matches, size};
 
@@ -22,6 +23,7 @@ pub(super) struct World {
     pub(super) files: Files,
     pub(super) nodes: Vec<Node>,
     pub(super) apps: Vec<App>,
+    pub(super) bookings: Bookings,
     /// Every one that was ever granted, oldest first.
     pub(super) containers: Vec<Container>,
     /// What the last step with `throws=` threw.
@@ -58,7 +60,8 @@ impl World {
         let mut files = Files::new(&lines);
         files.apply(opening);
         let rig = Rig::start(files.folder());
-        let mut world = World { rig, files, nodes: Vec::new(), apps: Vec::new(), containers: Vec::new(), thrown: None };
+        let (nodes, apps, bookings, containers, thrown) = Default::default();
+        let mut world = World { rig, files, nodes, apps, bookings, containers, thrown };
         world.follow(rest);
         world
     }

@@ -168,7 +168,8 @@ impl Scheduler {
         self.bandwidth.is_stirred = false;
         while let Some(key) = self.bandwidth.arrivals.pop() {
             if self.apps.get(key).is_some_and(|app| self.bandwidth.accounts.pace(app.meter.account).is_some()) {
-                let is_at_maximum = |&queue: &QueueKey| self.bandwidth.accounts.is_at_maximum(self.queues[queue].account, self.now);
+                let is_at_maximum =
+                    |&queue: &QueueKey| self.bandwidth.accounts.is_at_maximum(self.queues[queue].account, self.now);
                 let maximum = self.books.lineage(self.books.apps[key].queue).find(is_at_maximum);
                 let app = &mut self.apps[key];
                 app.meter.slowed = Some((self.now, maximum));
@@ -206,7 +207,8 @@ impl Scheduler {
         let is_waiting = self.bandwidth.accounts.pace(meter.account).is_some();
         let (_, maximum) = meter.slowed.filter(|&(at, _)| is_waiting || self.now < at + MEMORY)?;
         let is_its_own = |&queue: &QueueKey| {
-            self.books.lineage(leaf).any(|above| above == queue) && self.books.queues[queue].policy.bandwidth.maximum.is_some()
+            self.books.lineage(leaf).any(|above| above == queue)
+                && self.books.queues[queue].policy.bandwidth.maximum.is_some()
         };
         Some(match maximum.filter(is_its_own) {
             Some(queue) => Slowed::ByMaximum(queue),

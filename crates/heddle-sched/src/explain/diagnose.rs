@@ -72,7 +72,11 @@ impl Scheduler {
             Slowed::ByMaximum(key) => {
                 let queue = &self.books.queues[key];
                 let maximum = queue.policy.bandwidth.maximum.unwrap_or_default();
-                Cause::BandwidthMaximum { queue: queue.path.clone(), maximum, remedy: self.bandwidth_remedy(key, maximum) }
+                Cause::BandwidthMaximum {
+                    queue: queue.path.clone(),
+                    maximum,
+                    remedy: self.bandwidth_remedy(key, maximum),
+                }
             }
         }
     }
@@ -154,7 +158,9 @@ impl Scheduler {
             let stalled =
                 self.books.lineage(self.books.apps[ask.app].queue).filter(|&queue| line.is_stalled(queue)).last();
             match (alarm, stalled) {
-                (_, Some(queue)) => return Some(Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() }),
+                (_, Some(queue)) => {
+                    return Some(Cause::BehindLargerAsk { queue: self.books.queues[queue].path.clone() });
+                }
                 (Some(alarm), _) => return Some(Cause::LocalityDelay { left: alarm.since(self.now) }),
                 (None, None) => {}
             }

@@ -52,7 +52,10 @@ impl Wait {
                     0 => write!(f, "its reservation, {queue}, has nothing at present")?,
                     _ => {
                         let (reserved, used, size) = (amount(reserved), amount(used), amount(size));
-                        write!(f, "its reservation, {queue}, has {reserved}, AMs hold {used} of that, and its own needs {size}")?;
+                        write!(
+                            f,
+                            "its reservation, {queue}, has {reserved}, AMs hold {used} of that, and its own needs {size}"
+                        )?;
                     }
                 }
                 match (rises_at, reserved.memory()) {
@@ -62,10 +65,17 @@ impl Wait {
                 }
             }
             Cause::ReservationMasters { queue, limit } => {
-                write!(f, "its reservation, {queue}, runs the {} that heddle.ams in its name allows", counted(*limit, "AM"))
+                write!(
+                    f,
+                    "its reservation, {queue}, runs the {} that heddle.ams in its name allows",
+                    counted(*limit, "AM")
+                )
             }
             Cause::BandwidthMaximum { queue, maximum, .. } => {
-                write!(f, "queue {queue} is using its maximum of the RM's work, {maximum} ops a second. It is slowed, and loses nothing")
+                write!(
+                    f,
+                    "queue {queue} is using its maximum of the RM's work, {maximum} ops a second. It is slowed, and loses nothing"
+                )
             }
             Cause::BandwidthShared { is_hasty: true } => f.write_str(
                 "its AM calls the RM without a pause, so its calls take turns with others of that kind. It is slowed, \

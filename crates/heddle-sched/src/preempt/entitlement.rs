@@ -86,7 +86,12 @@ impl Round<'_> {
         let is_sibling = own.reserved.is_some() && own.parent == theirs.parent;
         match motive {
             // A reservation loses only the AMs that it has shrunk below, and only to another of its plan.
-            _ if victim.is_master && theirs.reserved.is_some() && !(is_sibling && reserved.is_some_and(|limit| !books.rules.fits(&masters(), &limit))) => false,
+            _ if victim.is_master
+                && theirs.reserved.is_some()
+                && !(is_sibling && reserved.is_some_and(|limit| !books.rules.fits(&masters(), &limit))) =>
+            {
+                false
+            }
             // It would only be handed a part of the space that it had lost.
             _ if victim.app == ask.app || self.gains_on(victim.app, victim.node) => false,
             // The ask might then no longer accept the node.

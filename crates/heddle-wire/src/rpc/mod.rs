@@ -13,6 +13,7 @@ pub use client::{CallError, Client, Login, Timeouts};
 pub use error::{RpcError, class};
 use prost::Message;
 pub use server::{Limits, listen, serve};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::token::Password;
 
@@ -24,6 +25,11 @@ pub trait Service: Sized + Send + Sync + 'static {
     /// Names from [`protocol`](crate::protocol).
     const PROTOCOLS: &'static [&'static str];
     const AUTH: Auth<Self>;
+
+    /// May refuse a caller who has been identified. Any permit is kept for as long as the connection lasts.
+    fn admit(&self, _caller: &Self::Caller) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+        Ok(None)
+    }
 
     /// Answers one call. A connection's calls come one at a time, and each runs to its end even if the caller leaves:
     /// only a shutdown drops one.

@@ -131,6 +131,7 @@ async fn attend<S: Service>(stream: TcpStream, service: &S, limits: Limits) -> O
 
 async fn converse<S: Service>(link: &mut Link, service: &S, limits: Limits) -> Result<std::convert::Infallible, End> {
     let mut caller = shake_hands(link, service, limits).await?;
+    let _permit = service.admit(&caller).map_err(Fatal::unauthorized)?;
     loop {
         link.first_byte(Instant::now() + limits.idle).await?;
         let frame = link.frame(limits.frame, Instant::now() + limits.stall).await?;

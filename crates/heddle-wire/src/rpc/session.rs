@@ -162,7 +162,7 @@ impl Fatal {
         Fatal { code: ErrorCode::BadHeader, error: RpcError::new(SERVER_EXCEPTION, message) }
     }
 
-    fn unauthorized(error: RpcError) -> Fatal {
+    pub(super) fn unauthorized(error: RpcError) -> Fatal {
         Fatal { code: ErrorCode::Unauthorized, error }
     }
 
