@@ -1,8 +1,11 @@
 //! What a client or an AM needs to reach the RM.
 
 use std::path::Path;
+use std::time::Duration;
 
-use crate::address::{Address, RM_CLIENT, RM_SCHEDULER, RM_WEB};
+use heddle_model::PlanPolicy;
+
+use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_WEB};
 use crate::problem::{ConfError, Loaded};
 use crate::reader::{Reader, SITE_FILES};
 use crate::unsupported;
@@ -15,6 +18,10 @@ pub struct ClientSettings {
     pub scheduler: Address,
     /// Where the REST routes are.
     pub web: Address,
+    /// Where administrators' calls go.
+    pub admin: Address,
+    /// The times of reservations are multiples of this.
+    pub plan_step: Duration,
 }
 
 impl ClientSettings {
@@ -25,6 +32,10 @@ impl ClientSettings {
             client: reader.dial_address(RM_CLIENT),
             scheduler: reader.dial_address(RM_SCHEDULER),
             web: reader.dial_address(RM_WEB),
+            admin: reader.dial_address(RM_ADMIN),
+            plan_step: reader
+                .millis("yarn.resourcemanager.reservation-system.planfollower.time-step")
+                .unwrap_or(PlanPolicy::default().step),
         };
         reader.finish(settings)
     }

@@ -1,6 +1,5 @@
 //! The conversation with the RM, both as the app's client and as its AM.
 
-use std::env;
 use std::time::Duration;
 
 use heddle_model::{AppId, FinalStatus};
@@ -11,7 +10,7 @@ use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::Error;
-use crate::{Args, Cluster};
+use crate::{Args, Cluster, login};
 
 pub(crate) struct App {
     client: Client,
@@ -30,8 +29,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 impl App {
     pub(crate) fn new(cluster: &Cluster) -> Result<App, Error> {
-        let user = env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
-        let login = Login::User(user.map_or_else(whoami::username, Ok).map_err(Error::User)?);
+        let login = login()?;
         Ok(App {
             client: Client::new(&cluster.client_address, protocol::CLIENT, login.clone()),
             scheduler: Client::new(&cluster.scheduler_address, protocol::MASTER, login),
@@ -47,7 +45,8 @@ impl App {
         let submission = proto::Submission {
             app: Some(id.into()),
             name: Some(name.to_owned()),
-            queue: Some(args.queue.clone()),
+            queue: Some(args.queue()),
+            reservation: args.reservation.map(Into::into),
             tags: args.tags.clone(),
             app_type: Some("HEDDLE".to_owned()),
             unmanaged: Some(true),

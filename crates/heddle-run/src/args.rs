@@ -6,7 +6,7 @@ use std::{env, slice};
 
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::value_parser;
-use heddle_model::{AppDelays, BadDelay, Resource};
+use heddle_model::{AppDelays, BadDelay, ReservationId, Resource};
 
 use crate::places::ANYWHERE;
 
@@ -25,9 +25,13 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(i32).range(1..))]
     pub vcores: i32,
 
-    /// The queue to run in
-    #[arg(short, long, default_value = "default")]
-    pub queue: String,
+    /// The queue to run in [default: default, or the reservation's]
+    #[arg(short, long)]
+    pub queue: Option<String>,
+
+    /// A reservation to run in, as `heddle reserve` names it
+    #[arg(short, long, value_name = "ID", value_parser = |text: &str| text.trim().parse::<ReservationId>())]
+    pub reservation: Option<ReservationId>,
 
     /// The application's name [default: the command's]
     #[arg(long)]
@@ -68,8 +72,15 @@ pub struct Args {
     pub command: Vec<OsString>,
 }
 
+impl Args {
+    /// Heddle's RM takes a reservation's id as the name of a queue.
+    pub(crate) fn queue(&self) -> String {
+        self.queue.clone().or(self.reservation.map(|id| id.to_string())).unwrap_or_else(|| "default".to_owned())
+    }
+}
+
 /// A bare number is in MiB, as everywhere in YARN.
-fn parse_memory(text: &str) -> Result<i64, &'static str> {
+pub fn parse_memory(text: &str) -> Result<i64, &'static str> {
     const FORM: &str = "give a size such as 512M, 1.5G or 2G";
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let scale: f64 = match unit.trim().to_ascii_lowercase().as_str() {

@@ -7,6 +7,8 @@ use heddle_model::AppId;
 use heddle_wire::BadMessage;
 use heddle_wire::rpc::RpcError;
 
+use crate::UnknownUser;
+
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
     #[error("cannot ship {path:?}: {reason}")]
@@ -15,8 +17,8 @@ pub(crate) enum Error {
     Assignment,
     #[error("the command and its environment take {length} bytes once quoted, and the limit is {limit}")]
     TooLong { length: usize, limit: usize },
-    #[error("cannot tell who you are, so set HADOOP_USER_NAME: {0}")]
-    User(whoami::Error),
+    #[error(transparent)]
+    User(#[from] UnknownUser),
     #[error("cannot reach the ResourceManager at {address}: {error}")]
     Unreachable { address: String, error: io::Error },
     #[error("the ResourceManager refused: {}", first_line(&.0.message))]

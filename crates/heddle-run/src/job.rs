@@ -95,7 +95,7 @@ impl<'a> Job<'a> {
     }
 
     async fn run_tasks(&mut self, app: &mut App, id: AppId) -> Result<(), Error> {
-        let room = format!("room for {} in queue {}", self.size(), self.args.queue);
+        let room = format!("room for {} in queue {}", self.size(), self.args.queue());
         let (mut pause, mut node_count) = (SHORTEST_PAUSE, None);
         while !self.roster.is_done() {
             let reply = app.allocate(self.next_request()).await?;

@@ -7,6 +7,7 @@ mod explanation;
 mod files;
 mod job;
 mod launch;
+mod login;
 mod logs;
 mod output;
 mod places;
@@ -18,8 +19,9 @@ use std::io::{self, Write};
 use std::pin::pin;
 use std::time::Duration;
 
-pub use args::Args;
+pub use args::{Args, parse_memory};
 pub use explanation::{ExplainError, Explanation, Wait};
+pub use login::{UnknownUser, login};
 use tokio::time::timeout;
 
 use crate::app::App;

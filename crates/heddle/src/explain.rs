@@ -1,9 +1,9 @@
 //! `heddle explain`: says what holds an app back.
 
-use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
 use anyhow::Result;
+use heddle_cli::{print, printable};
 use heddle_conf::{ClientSettings, Loaded};
 use heddle_model::AppId;
 use heddle_run::{Explanation, Wait};
@@ -29,10 +29,7 @@ pub(crate) async fn run(conf: &Path, args: Args) -> Result<u8> {
         true => String::from_utf8_lossy(&explanation.json).into_owned(),
         false => printable(&describe(args.app, &explanation)),
     };
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(0),
-    }
+    print(&(text + "\n")).map(|()| 0)
 }
 
 fn describe(id: AppId, app: &Explanation) -> String {
@@ -55,9 +52,4 @@ fn describe_wait(wait: &Wait) -> String {
     lines.extend(wait.apps_ahead.map(|ahead| format!("  In line: number {} in its queue", ahead.saturating_add(1))));
     lines.extend(wait.key.as_ref().zip(wait.value.as_ref()).map(|(key, value)| format!("  Set:     {key} = {value}")));
     lines.join("\n")
-}
-
-/// Names and diagnostics are other people's text, and must not drive the terminal.
-fn printable(text: &str) -> String {
-    text.replace(|c: char| c.is_control() && !"\n\t".contains(c), "\u{fffd}")
 }

@@ -6,6 +6,7 @@ mod daemons;
 mod explain;
 mod java;
 mod local;
+mod remote;
 mod run;
 mod signals;
 mod up;
@@ -16,8 +17,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 use tracing::level_filters::LevelFilter;
+
+use crate::remote::Remote;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -43,6 +46,20 @@ enum Command {
     ///
     /// Given a command, it runs that with HADOOP_CONF_DIR set, shuts down, and exits with the command's code.
     Up(up::Args),
+    /// Book capacity ahead of time, in words; list, change or cancel bookings; draw the plan
+    Reserve(Remote<heddle_cli::Reserve>),
+    /// List applications, show one, move it, or change its priority
+    Apps(Remote<heddle_cli::Apps>),
+    /// Show what each queue is promised, uses and waits for
+    Queues(Remote<heddle_cli::Queues>),
+    /// List the nodes, and how full and how healthy they are
+    Nodes(Remote<heddle_cli::Nodes>),
+    /// Kill applications
+    Kill(Remote<heddle_cli::Kill>),
+    /// Watch the cluster, its busy queues and its largest applications
+    Top(Remote<heddle_cli::Top>),
+    /// Refresh the configuration; drain, resize and label nodes
+    Admin(Remote<heddle_cli::Admin>),
     /// Say what holds an application back, and which setting would free it
     Explain {
         #[command(flatten)]
@@ -68,12 +85,14 @@ enum Command {
     Rm(Conf),
     /// Run a NodeManager
     Nm(Conf),
+    /// Print the script with which a shell completes these commands
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Args)]
 struct Conf {
     /// The folder that holds yarn-site.xml [default: $HADOOP_CONF_DIR, or else $YARN_CONF_DIR]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", global = true)]
     conf: Option<PathBuf>,
 }
 
@@ -111,6 +130,14 @@ fn execute(command: Command) -> Result<u8> {
         match command {
             Command::Run { conf, args } => run::run(conf.folder(), args).await,
             Command::Up(args) => up::run(args).await,
+            Command::Reserve(command) => command.run().await,
+            Command::Apps(command) => command.run().await,
+            Command::Queues(command) => command.run().await,
+            Command::Nodes(command) => command.run().await,
+            Command::Kill(command) => command.run().await,
+            Command::Top(command) => command.run().await,
+            Command::Admin(command) => command.run().await,
+            Command::Completions { shell } => print_completions(shell).map(|()| 0),
             Command::Explain { conf, args } => explain::run(&conf.required()?, args).await,
             Command::Check { conf, args } => check::run(conf.folder().as_deref(), &args),
             Command::Bench(args) => bench::run(args).await,
@@ -121,6 +148,13 @@ fn execute(command: Command) -> Result<u8> {
     // All that matters has been awaited. A thread stuck on a full pipe or a name lookup must not hold up the exit.
     runtime.shutdown_background();
     outcome
+}
+
+fn print_completions(shell: clap_complete::Shell) -> Result<()> {
+    // Writing straight to a closed pipe would panic.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "heddle", &mut script);
+    heddle_cli::print(&String::from_utf8_lossy(&script))
 }
 
 fn start_logging(usual: LevelFilter) -> Result<()> {

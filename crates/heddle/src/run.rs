@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use heddle_cli::Rm;
 use heddle_conf::{ClientSettings, Loaded};
 use heddle_run::{Args, Cluster};
 
@@ -26,13 +27,21 @@ pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
     outcome
 }
 
-async fn run_on(conf: &Path, args: Args, stops: &mut Stops) -> Result<u8> {
-    let Loaded { settings: ClientSettings { client, scheduler, web }, warnings } = ClientSettings::load(conf)?;
+async fn run_on(conf: &Path, mut args: Args, stops: &mut Stops) -> Result<u8> {
+    let Loaded { settings, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
     let cluster = Cluster {
-        client_address: client.to_string(),
-        scheduler_address: scheduler.to_string(),
-        web_address: web.to_string(),
+        client_address: settings.client.to_string(),
+        scheduler_address: settings.scheduler.to_string(),
+        web_address: settings.web.to_string(),
     };
+    if let (Some(id), None) = (args.reservation, &args.queue) {
+        let mut rm = Rm::new(settings)?;
+        // If the plan cannot be found, the submission says why, or Heddle's RM does without it.
+        args.queue = tokio::select! {
+            plan = heddle_cli::plan_of(&mut rm, id) => plan.ok(),
+            stop = stops.next() => return Ok(exit_code(stop.signal.as_raw())),
+        };
+    }
     Ok(heddle_run::run(args, &cluster, async { stops.next().await.signal.as_raw() as u8 }).await)
 }

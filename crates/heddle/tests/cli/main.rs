@@ -1,8 +1,10 @@
 //! The binary, driven as a user drives it.
 
+mod admin;
 mod bench;
 mod check;
 mod cluster;
+mod commands;
 mod daemons;
 mod explain;
 mod peers;

@@ -1,0 +1,42 @@
+//! The commands that read and change a running cluster.
+//!
+//! They use Hadoop's RPC wherever it has the data, and so work against Hadoop's RM too.
+
+mod admin;
+mod amounts;
+mod apps;
+mod clock;
+mod kill;
+mod nodes;
+mod queues;
+mod reserve;
+mod rm;
+mod screen;
+mod table;
+mod top;
+
+use anyhow::{Result, anyhow};
+use heddle_conf::ClientSettings;
+
+pub use admin::Admin;
+pub use apps::Apps;
+pub use kill::Kill;
+pub use nodes::Nodes;
+pub use queues::Queues;
+pub use reserve::{Reserve, plan_of};
+pub use rm::Rm;
+pub use screen::{print, printable};
+pub use top::Top;
+
+/// A command's arguments, and what it does with them.
+pub trait Action: clap::Args {
+    fn run(self, rm: &mut Rm) -> impl Future<Output = Result<()>>;
+}
+
+/// A reader that has seen enough is no failure. An error may quote other people's text, and is safe to print.
+pub async fn run(action: impl Action, settings: ClientSettings) -> Result<()> {
+    match action.run(&mut Rm::new(settings)?).await {
+        Err(error) if !error.is::<screen::Closed>() => Err(anyhow!(printable(&error.to_string()))),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,15 @@
+//! Who a command acts as.
+
+use std::env;
+
+use heddle_wire::rpc::Login;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot tell who you are, so set HADOOP_USER_NAME: {0}")]
+pub struct UnknownUser(whoami::Error);
+
+/// `HADOOP_USER_NAME`, or else the user who runs this process.
+pub fn login() -> Result<Login, UnknownUser> {
+    let named = env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
+    named.map_or_else(whoami::username, Ok).map(Login::User).map_err(UnknownUser)
+}

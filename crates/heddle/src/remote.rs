@@ -1,0 +1,24 @@
+//! The commands that read and change a running cluster: each is given the cluster that `--conf` names.
+
+use anyhow::Result;
+use heddle_cli::Action;
+use heddle_conf::{ClientSettings, Loaded};
+
+use crate::Conf;
+use crate::daemons::log;
+
+#[derive(clap::Args)]
+pub(crate) struct Remote<A: Action> {
+    #[command(flatten)]
+    action: A,
+    #[command(flatten)]
+    conf: Conf,
+}
+
+impl<A: Action> Remote<A> {
+    pub(crate) async fn run(self) -> Result<u8> {
+        let Loaded { settings, warnings } = ClientSettings::load(&self.conf.required()?)?;
+        log(&warnings);
+        heddle_cli::run(self.action, settings).await.map(|()| 0)
+    }
+}
