@@ -3,12 +3,10 @@
 use std::path::Path;
 use std::time::Duration;
 
-use heddle_model::PlanPolicy;
-
 use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_WEB};
 use crate::problem::{ConfError, Loaded};
 use crate::reader::{Reader, SITE_FILES};
-use crate::unsupported;
+use crate::{plans, unsupported};
 
 #[derive(Clone, Debug)]
 pub struct ClientSettings {
@@ -33,9 +31,7 @@ impl ClientSettings {
             scheduler: reader.dial_address(RM_SCHEDULER),
             web: reader.dial_address(RM_WEB),
             admin: reader.dial_address(RM_ADMIN),
-            plan_step: reader
-                .millis("yarn.resourcemanager.reservation-system.planfollower.time-step")
-                .unwrap_or(PlanPolicy::default().step),
+            plan_step: plans::step(&mut reader),
         };
         reader.finish(settings)
     }

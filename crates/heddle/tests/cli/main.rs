@@ -9,6 +9,7 @@ mod daemons;
 mod explain;
 mod peers;
 mod places;
+mod reserve;
 mod run;
 mod sandbox;
 mod scheduler;
