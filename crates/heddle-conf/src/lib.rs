@@ -17,6 +17,7 @@ mod placement;
 mod plans;
 mod problem;
 mod properties;
+mod proxy;
 mod racks;
 mod reader;
 mod resources;
@@ -39,6 +40,7 @@ pub use node::{
 };
 pub use people::People;
 pub use problem::{ConfError, Loaded, Origin, Problem, Source};
+pub use proxy::ProxySettings;
 pub use racks::RackTable;
 pub use reader::MAX_PROBLEMS;
 pub use review::Review;

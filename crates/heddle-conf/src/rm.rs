@@ -9,6 +9,7 @@ use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_
 use crate::hosts::{self, HostLists};
 use crate::people::People;
 use crate::problem::{ConfError, Loaded};
+use crate::proxy::ProxySettings;
 use crate::racks::{self, RackTable};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::TYPES_FILE;
@@ -34,6 +35,7 @@ pub struct RmSettings {
     pub web: Address,
     /// The web address to bind.
     pub web_listen: Address,
+    pub proxy: ProxySettings,
     pub heartbeat_interval: Duration,
     /// How long a node may be silent before it is lost.
     pub nm_expiry: Duration,
@@ -130,6 +132,7 @@ impl RmSettings {
             admin: reader.listen_address(RM_ADMIN),
             web: reader.public_address(RM_WEB),
             web_listen: reader.listen_address(RM_WEB),
+            proxy: ProxySettings::read(reader),
             heartbeat_interval,
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),

@@ -13,17 +13,21 @@ mod keys;
 mod layout;
 mod ledger;
 mod localize;
+mod log_folder;
 mod logs;
 mod machine;
 mod manager;
+mod meters;
 mod node;
 mod process;
 mod service;
 mod startup;
 mod tracker;
 
+pub use log_folder::{LogFile, LogFolder};
 pub use logs::{ContainerLog, ContainerLogs};
 pub use manager::NodeManager;
+pub use meters::{FolderCounts, NodeMeters, NodeReading, Tally};
 pub use startup::StartError;
 pub use tracker::Fatal;
 

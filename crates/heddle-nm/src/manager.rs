@@ -15,6 +15,7 @@ use tracing::{Instrument, info, info_span};
 
 use crate::blocking;
 use crate::logs::ContainerLogs;
+use crate::meters::NodeMeters;
 use crate::node::Node;
 use crate::process::Launcher;
 use crate::service::ContainerService;
@@ -103,6 +104,10 @@ impl NodeManager {
 
     pub fn logs(&self) -> ContainerLogs {
         ContainerLogs(self.node.clone())
+    }
+
+    pub fn meters(&self) -> NodeMeters {
+        NodeMeters(self.node.clone())
     }
 
     /// Waits for the first registration.

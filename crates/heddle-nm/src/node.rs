@@ -21,6 +21,7 @@ use crate::keys::Keys;
 use crate::ledger::{Ledger, Refusal};
 use crate::localize::Cache;
 use crate::logs::Retention;
+use crate::meters::Tally;
 use crate::process::{Launcher, ProcessTable, Snapshot};
 use crate::{layout, now};
 
@@ -35,6 +36,7 @@ pub(crate) struct Node {
     /// Asks for a heartbeat now. Requests merge.
     pub(crate) heartbeat: Arc<Notify>,
     pub(crate) health: Health,
+    pub(crate) tally: Mutex<Tally>,
     pub(crate) disks: Arc<Disks>,
     /// Public and private resources.
     pub(crate) cache: Arc<Cache>,
@@ -66,6 +68,7 @@ impl Node {
             keys: RwLock::new(Keys::unknown()),
             registering: AtomicBool::new(true),
             ledger: Mutex::default(),
+            tally: Mutex::default(),
             health: Health::new(disks.clone(), launcher.clone(), heartbeat.clone()),
             cache: Cache::new(settings.cache, disks.clone(), janitor.clone()),
             retention: Retention::new(log_dirs, settings.log_retention + settings.delete_delay, janitor.clone()),

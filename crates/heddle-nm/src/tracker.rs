@@ -51,11 +51,13 @@ pub(crate) struct Tracker {
 impl Tracker {
     pub(crate) fn new(node: Arc<Node>, size: Resource, machine: Resource) -> Tracker {
         let client = Client::new(node.settings.rm.address.to_string(), protocol::TRACKER, Login::User("yarn".into()));
+        node.tally.lock().size = size;
         Tracker { node, client, size, machine, response_id: 0 }
     }
 
     pub(crate) async fn register(&mut self) -> Result<(), Fatal> {
         self.node.registering.store(true, Ordering::SeqCst);
+        self.node.tally.lock().is_in_touch = false;
         self.response_id = 0;
         let reply: proto::RegisterNodeReply = self.call("registerNodeManager", Tracker::registration).await?;
         if reply.action() == proto::NodeAction::Shutdown {
@@ -91,6 +93,7 @@ impl Tracker {
                 proto::NodeAction::Shutdown => return Err(Fatal::Dismissed(one_line(reply.diagnostics()))),
                 proto::NodeAction::Resync => self.resync(reply.diagnostics()).await?,
                 proto::NodeAction::Normal => {
+                    self.node.tally.lock().is_in_touch = true;
                     self.obey(&reply);
                     let ended = request.status.iter().flat_map(|status| &status.containers);
                     let ended = ended.filter(|container| container.state() == proto::ContainerState::Complete);
@@ -162,6 +165,7 @@ impl Tracker {
 
     fn take_size(&mut self, size: Option<&proto::Resource>) {
         self.size = size.and_then(|size| size.read(&self.node.settings.resource_types).ok()).unwrap_or(self.size);
+        self.node.tally.lock().size = self.size;
     }
 
     /// The word of the RM needs no signature, so without a token the grant's own fields serve.
@@ -239,6 +243,7 @@ impl Tracker {
                 Ok(reply) => return Ok(reply),
                 Err(error) => error,
             };
+            self.node.tally.lock().is_in_touch = false;
             // A node that has joined has work to lose, so it outlasts any error.
             let is_passing = [class::IO, class::STANDBY, class::RETRIABLE].into_iter().any(|class| error.is(class));
             if matches!(error, CallError::Remote(_)) && !is_passing && self.node.registering.load(Ordering::SeqCst) {

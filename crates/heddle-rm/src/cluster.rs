@@ -22,6 +22,7 @@ use crate::groups::Groups;
 use crate::inbox::Inbox;
 use crate::keys::Keys;
 use crate::liveness::Ticks;
+use crate::meters::Meters;
 use crate::nodes::NodeTable;
 use crate::racks::RackScript;
 use crate::waiting::Sampler;
@@ -51,6 +52,7 @@ pub(crate) struct Cluster {
     pub(crate) groups: Groups,
     pub(crate) budgets: Budgets,
     pub(crate) inbox: Inbox,
+    pub(crate) meters: parking_lot::Mutex<Meters>,
 }
 
 impl Cluster {
@@ -76,6 +78,7 @@ impl Cluster {
             reservations_issued: AtomicI64::default(),
             keys: RwLock::new(Keys::random()),
             inbox: Inbox::default(),
+            meters: parking_lot::Mutex::default(),
         }
     }
 

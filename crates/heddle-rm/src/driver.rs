@@ -9,6 +9,7 @@ use heddle_plan::Reservation;
 use heddle_sched::{Grant, Progress};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 use tracing::{info, warn};
 
 use crate::apps::AppTable;
@@ -94,7 +95,7 @@ impl Driver {
 impl Turns {
     fn take(&mut self, budget: u64) {
         let now = self.cluster.now();
-        self.cluster.inbox.take(&mut self.mail);
+        let (began, mailed) = (Instant::now(), self.cluster.inbox.take(&mut self.mail));
         self.core.advance_to(now);
         for mail in self.mail.drain(..) {
             let (event, receipt) = match mail {
@@ -111,6 +112,8 @@ impl Turns {
         self.core.publish(&mut self.cluster.books.write());
         self.file_effects();
         self.receipts.clear();
+        let (ended, served) = (Instant::now(), self.core.scheduler().served());
+        self.cluster.meters.lock().note_turn(ended - began, ended - mailed.unwrap_or(began), served);
         self.due = match progress {
             Progress::Unfinished => now,
             Progress::Settled => self.core.next_deadline().unwrap_or(NEVER),
@@ -176,6 +179,9 @@ fn file_record(cluster: &Cluster, apps: &AppTable, nodes: &NodeTable, record: Ar
     apps.reindex(&record);
     if change.before.as_ref().is_none_or(|before| before.state != record.state || before.queue != record.queue) {
         apps.count(&record, change.before.as_deref());
+        if record.state.is_over() {
+            cluster.meters.lock().note_end(record.state);
+        }
         let (user, queue) = (&*record.submission.user, &*record.queue);
         info!(
             user,

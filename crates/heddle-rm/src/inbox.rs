@@ -9,6 +9,7 @@ use std::time::Duration;
 use heddle_core::{Event, Refused};
 use parking_lot::{Condvar, Mutex};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use crate::nodes::NodeLink;
 
@@ -21,8 +22,8 @@ pub(crate) struct Inbox {
 #[derive(Default)]
 struct State {
     mail: Vec<Mail>,
-    /// Whether any of the mail should start a turn.
-    is_urgent: bool,
+    /// Since when some of the mail should have started a turn.
+    urgent_since: Option<Instant>,
     is_closed: bool,
 }
 
@@ -35,6 +36,12 @@ pub(crate) enum Mail {
 
 /// Resolves once the event has been handled, a pass has run, and what came of both can be read.
 pub(crate) struct Receipt(oneshot::Receiver<Refused>);
+
+impl State {
+    fn urge(&mut self) {
+        self.urgent_since.get_or_insert_with(Instant::now);
+    }
+}
 
 impl Receipt {
     pub(crate) async fn handled(&mut self) {
@@ -77,19 +84,23 @@ impl Inbox {
     pub(crate) fn flush(&self) {
         let mut state = self.state.lock();
         if !state.mail.is_empty() {
-            state.is_urgent = true;
+            state.urge();
             self.wake.notify_one();
         }
     }
 
     /// Starts a turn, with or without mail.
     pub(crate) fn ring(&self) {
-        self.state.lock().is_urgent = true;
+        self.state.lock().urge();
         self.wake.notify_one();
     }
 
     pub(crate) fn is_urgent(&self) -> bool {
-        self.state.lock().is_urgent
+        self.urgent_since().is_some()
+    }
+
+    pub(crate) fn urgent_since(&self) -> Option<Instant> {
+        self.state.lock().urgent_since
     }
 
     pub(crate) fn close(&self) {
@@ -100,15 +111,16 @@ impl Inbox {
     /// Blocks until there is urgent mail or `patience` is over. Returns false once the inbox is closed.
     pub(crate) fn wait(&self, patience: Duration) -> bool {
         let mut state = self.state.lock();
-        self.wake.wait_while_for(&mut state, |state| !state.is_urgent && !state.is_closed, patience);
+        self.wake.wait_while_for(&mut state, |state| state.urgent_since.is_none() && !state.is_closed, patience);
         !state.is_closed
     }
 
-    /// Trades the empty `mail` for what has come, so that neither list is allocated again.
-    pub(crate) fn take(&self, mail: &mut Vec<Mail>) {
+    /// Trades the empty `mail` for what has come, so that neither list is allocated again. Returns since when any
+    /// of it has been urgent.
+    pub(crate) fn take(&self, mail: &mut Vec<Mail>) -> Option<Instant> {
         let mut state = self.state.lock();
-        state.is_urgent = false;
         std::mem::swap(&mut state.mail, mail);
+        state.urgent_since.take()
     }
 
     #[cfg(test)]
@@ -125,9 +137,9 @@ impl Inbox {
     fn push(&self, mail: Mail, is_urgent: bool) {
         let mut state = self.state.lock();
         state.mail.push(mail);
-        state.is_urgent |= is_urgent;
-        drop(state);
         if is_urgent {
+            state.urge();
+            drop(state);
             self.wake.notify_one();
         }
     }

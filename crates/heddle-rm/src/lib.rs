@@ -15,12 +15,14 @@ mod inbox;
 mod keys;
 mod launcher;
 mod liveness;
+mod meters;
 mod nodes;
 mod racks;
 mod refresh;
 mod services;
 #[cfg(test)]
 mod tests;
+mod tracking;
 mod view;
 mod waiting;
 
@@ -40,7 +42,9 @@ use tracing::{info, warn};
 use crate::cluster::Cluster;
 use crate::driver::Driver;
 use crate::launcher::Launcher;
+pub use crate::meters::{ConfiguredQueue, ConfiguredQueues, Histogram, Meters};
 use crate::services::{AdminService, ClientService, MasterService, TrackerService};
+pub use crate::tracking::Tracking;
 pub use crate::view::*;
 pub use crate::waiting::{QueueWaits, Reason, Waiting, WaitingApp};
 

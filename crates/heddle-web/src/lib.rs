@@ -1,6 +1,10 @@
 //! The daemons' HTTP routes. Nothing here knows how decisions are made.
 
+mod client;
+mod logs;
+mod metrics;
 mod node;
+mod proxy;
 mod rm;
 mod server;
 
@@ -9,10 +13,15 @@ use heddle_rm::ResourceManager;
 
 /// Serves a node's routes on its web port until the node shuts down. Spawn the future.
 pub fn serve_node(node: &NodeManager) -> impl Future<Output = ()> + Send + use<> {
-    server::serve(node.web_listener(), node::routes(node.logs()), server::Limits::default(), node.stopping())
+    let routes = node::routes(node.logs());
+    let routes = routes.merge(logs::node::routes(node.logs())).merge(metrics::node::routes(node.meters()));
+    server::serve(node.web_listener(), routes, server::Limits::default(), node.stopping())
 }
 
 /// Serves the RM's routes on its web port until it shuts down. Spawn the future.
 pub fn serve_rm(manager: &ResourceManager) -> impl Future<Output = ()> + Send + use<> {
-    server::serve(manager.web_listener(), rm::routes(manager.view()), server::Limits::default(), manager.stopping())
+    let routes = rm::routes(manager.view());
+    let routes = routes.merge(logs::relay::routes(manager.view())).merge(metrics::rm::routes(manager.view()));
+    let routes = routes.merge(proxy::routes(manager.view(), manager.addresses()));
+    server::serve(manager.web_listener(), routes, server::Limits::default(), manager.stopping())
 }

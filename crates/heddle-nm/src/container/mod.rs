@@ -80,6 +80,7 @@ impl Container {
             ExitStatus::SUCCESS => debug!(container = %self.id, "Succeeded"),
             status => info!(container = %self.id, %status, why = outcome.diagnostics.lines().next(), "Ended"),
         }
+        node.tally.lock().note_end(outcome.status);
         node.ledger.lock().on_end(self.id, outcome);
         node.heartbeat.notify_one();
         node.janitor.remove_after(node.settings.delete_delay, || Vec::from_iter(work_dir));
@@ -105,6 +106,7 @@ impl Container {
         })
         .await?;
         debug!(container = %self.id, pid = leader.pid(), "Launched");
+        self.node.tally.lock().note_launch(begun.elapsed(), &leases);
         self.node.ledger.lock().on_launch(self.id);
         let outcome = self.supervise(leader, workspace, signals).await;
         drop(leases);

@@ -1,0 +1,76 @@
+//! Lists one container's logs.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use heddle_model::ContainerId;
+use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, open, openat, statat};
+use rustix::io::Errno;
+
+use crate::{ContainerLogs, blocking, layout};
+
+/// A container can make any number of files.
+const ENTRIES_READ: usize = 1000;
+
+pub struct LogFolder {
+    /// By name.
+    pub files: Vec<LogFile>,
+    /// Whether some entries were left unread.
+    pub is_cut: bool,
+    pub is_running: bool,
+}
+
+pub struct LogFile {
+    pub name: String,
+    pub length: u64,
+}
+
+impl ContainerLogs {
+    /// The files that [`open`](Self::open) gives. `None` if the container neither runs here nor has a log folder.
+    pub async fn folder(&self, container: ContainerId) -> io::Result<Option<LogFolder>> {
+        let (is_running, disks) = (self.0.ledger.lock().is_running(container), self.0.disks.clone());
+        blocking(move || {
+            let (mut lengths, mut is_cut) = (BTreeMap::new(), false);
+            let (mut exists, mut fault) = (is_running, None);
+            for root in &disks.logs.all {
+                match read(root, container, &mut lengths) {
+                    Ok(has_more) => (exists, is_cut) = (true, is_cut || has_more),
+                    Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => {}
+                    Err(errno) => fault = Some(errno),
+                }
+            }
+            let files = lengths.into_iter().map(|(name, length)| LogFile { name, length }).collect();
+            // A broken disk is worth reporting only if no other has the folder.
+            fault
+                .filter(|_| !exists)
+                .map_or(Ok(exists.then_some(LogFolder { files, is_cut, is_running })), |errno| Err(errno.into()))
+        })
+        .await
+    }
+
+    /// How long logs stay after their app has ended.
+    pub fn retention(&self) -> Duration {
+        self.0.settings.log_retention + self.0.settings.delete_delay
+    }
+}
+
+/// Blocks, and follows no link. Returns whether the folder has more entries than were read.
+fn read(root: &Path, container: ContainerId, lengths: &mut BTreeMap<String, u64>) -> Result<bool, Errno> {
+    let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let mut folder = open(root, flags, Mode::empty())?;
+    for step in layout::container_log_dir(container).iter() {
+        folder = openat(folder, step, flags | OFlags::NOFOLLOW, Mode::empty())?;
+    }
+    let mut entries = Dir::read_from(&folder)?.map_while(Result::ok);
+    for entry in entries.by_ref().take(ENTRIES_READ) {
+        if let Ok(name) = entry.file_name().to_str()
+            && let Ok(stat) = statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)
+            && FileType::from_raw_mode(stat.st_mode).is_file()
+        {
+            lengths.entry(name.to_owned()).or_insert(stat.st_size.cast_unsigned());
+        }
+    }
+    Ok(entries.next().is_some())
+}
