@@ -117,6 +117,6 @@ fn parse_host(text: &str) -> Option<String> {
     (is_host_name(text) || bare.parse::<Ipv6Addr>().is_ok()).then(|| bare.to_owned())
 }
 
-fn is_host_name(text: &str) -> bool {
+pub(crate) fn is_host_name(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
 }

@@ -6,6 +6,7 @@
 
 mod address;
 mod bandwidth;
+mod browsers;
 mod capacity;
 mod client;
 mod defaults;
@@ -32,6 +33,7 @@ mod write;
 mod xml;
 
 pub use address::Address;
+pub use browsers::WebAccess;
 pub use client::ClientSettings;
 pub use hosts::HostLists;
 pub use node::{

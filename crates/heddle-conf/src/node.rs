@@ -7,6 +7,7 @@ use std::time::Duration;
 use heddle_model::{Resource, ResourceTypes};
 
 use crate::address::{Address, RM_TRACKER};
+use crate::browsers::WebAccess;
 use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::{self, TYPES_FILE};
@@ -20,6 +21,7 @@ pub struct NodeSettings {
     pub address: Address,
     /// Where to bind the web port.
     pub web: Address,
+    pub web_access: WebAccess,
     /// The host by which peers reach this node. It is never a wildcard.
     pub host: String,
     pub rm: TrackerSettings,
@@ -198,6 +200,7 @@ impl NodeSettings {
         NodeSettings {
             address: reader.listen_address(&nm("address")),
             web: reader.listen_address(&nm("webapp.address")),
+            web_access: WebAccess::read(reader),
             host: reader.public_address(&nm("address")).host,
             rm: tracker(reader),
             max_frame_bytes: reader.integer("ipc.maximum.data.length", 1..=INT_MAX as usize).unwrap_or(1),

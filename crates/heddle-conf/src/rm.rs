@@ -6,6 +6,7 @@ use std::time::Duration;
 use heddle_model::{QueuePolicy, SchedulerKind, SchedulerPolicy};
 
 use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
+use crate::browsers::WebAccess;
 use crate::hosts::{self, HostLists};
 use crate::people::People;
 use crate::problem::{ConfError, Loaded};
@@ -36,6 +37,7 @@ pub struct RmSettings {
     /// The web address to bind.
     pub web_listen: Address,
     pub proxy: ProxySettings,
+    pub web_access: WebAccess,
     pub heartbeat_interval: Duration,
     /// How long a node may be silent before it is lost.
     pub nm_expiry: Duration,
@@ -133,6 +135,7 @@ impl RmSettings {
             web: reader.public_address(RM_WEB),
             web_listen: reader.listen_address(RM_WEB),
             proxy: ProxySettings::read(reader),
+            web_access: WebAccess::read(reader),
             heartbeat_interval,
             nm_expiry: nm_expiry.unwrap_or_default(),
             am_expiry: reader.millis(AM_EXPIRY).unwrap_or_default(),

@@ -113,6 +113,30 @@ impl FromStr for AppId {
     }
 }
 
+impl FromStr for AttemptId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<AttemptId, BadId> {
+        let parse = || match text.split('_').collect::<Vec<_>>()[..] {
+            ["appattempt", cluster, app, number] => Some(app_from_parts(cluster, app)?.attempt(number.parse().ok()?)),
+            _ => None,
+        };
+        parse().ok_or_else(|| BadId { text: text.to_owned(), form: "appattempt_1700000000000_0001_000001" })
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = BadId;
+
+    fn from_str(text: &str) -> Result<NodeId, BadId> {
+        let parse = || {
+            let (host, port) = text.rsplit_once(':').filter(|(host, _)| !host.is_empty())?;
+            Some(NodeId { host: host.into(), port: port.parse().ok()? })
+        };
+        parse().ok_or_else(|| BadId { text: text.to_owned(), form: "host:port" })
+    }
+}
+
 impl FromStr for ReservationId {
     type Err = BadId;
 

@@ -23,6 +23,7 @@ mod process;
 mod service;
 mod startup;
 mod tracker;
+mod view;
 
 pub use log_folder::{LogFile, LogFolder};
 pub use logs::{ContainerLog, ContainerLogs};
@@ -30,6 +31,7 @@ pub use manager::NodeManager;
 pub use meters::{FolderCounts, NodeMeters, NodeReading, Tally};
 pub use startup::StartError;
 pub use tracker::Fatal;
+pub use view::{ContainerView, View};
 
 use std::time::SystemTime;
 

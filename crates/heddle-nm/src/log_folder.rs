@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use heddle_model::ContainerId;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, open, openat, statat};
@@ -25,6 +25,7 @@ pub struct LogFolder {
 pub struct LogFile {
     pub name: String,
     pub length: u64,
+    pub modified: SystemTime,
 }
 
 impl ContainerLogs {
@@ -32,16 +33,16 @@ impl ContainerLogs {
     pub async fn folder(&self, container: ContainerId) -> io::Result<Option<LogFolder>> {
         let (is_running, disks) = (self.0.ledger.lock().is_running(container), self.0.disks.clone());
         blocking(move || {
-            let (mut lengths, mut is_cut) = (BTreeMap::new(), false);
+            let (mut files, mut is_cut) = (BTreeMap::new(), false);
             let (mut exists, mut fault) = (is_running, None);
             for root in &disks.logs.all {
-                match read(root, container, &mut lengths) {
+                match read(root, container, &mut files) {
                     Ok(has_more) => (exists, is_cut) = (true, is_cut || has_more),
                     Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR) => {}
                     Err(errno) => fault = Some(errno),
                 }
             }
-            let files = lengths.into_iter().map(|(name, length)| LogFile { name, length }).collect();
+            let files = files.into_values().collect();
             // A broken disk is worth reporting only if no other has the folder.
             fault
                 .filter(|_| !exists)
@@ -57,7 +58,7 @@ impl ContainerLogs {
 }
 
 /// Blocks, and follows no link. Returns whether the folder has more entries than were read.
-fn read(root: &Path, container: ContainerId, lengths: &mut BTreeMap<String, u64>) -> Result<bool, Errno> {
+fn read(root: &Path, container: ContainerId, files: &mut BTreeMap<String, LogFile>) -> Result<bool, Errno> {
     let flags = OFlags::DIRECTORY | OFlags::CLOEXEC;
     let mut folder = open(root, flags, Mode::empty())?;
     for step in layout::container_log_dir(container).iter() {
@@ -69,7 +70,9 @@ fn read(root: &Path, container: ContainerId, lengths: &mut BTreeMap<String, u64>
             && let Ok(stat) = statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW)
             && FileType::from_raw_mode(stat.st_mode).is_file()
         {
-            lengths.entry(name.to_owned()).or_insert(stat.st_size.cast_unsigned());
+            let modified = UNIX_EPOCH + Duration::from_secs(stat.st_mtime.try_into().unwrap_or(0));
+            let file = LogFile { name: name.to_owned(), length: stat.st_size.cast_unsigned(), modified };
+            files.entry(name.to_owned()).or_insert(file);
         }
     }
     Ok(entries.next().is_some())

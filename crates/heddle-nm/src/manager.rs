@@ -21,6 +21,7 @@ use crate::process::Launcher;
 use crate::service::ContainerService;
 use crate::startup::{self, FolderLocks, StartError};
 use crate::tracker::{Fatal, Tracker};
+use crate::view::View;
 
 /// A running node. Dropping it starts a shutdown, and [`shutdown`](NodeManager::shutdown) waits for one.
 pub struct NodeManager {
@@ -100,6 +101,10 @@ impl NodeManager {
     /// The node binds its web port, since the RM must be told of it, and leaves serving it to the caller.
     pub fn web_listener(&self) -> Arc<TcpListener> {
         self.web_listener.clone()
+    }
+
+    pub fn view(&self) -> View {
+        View(self.node.clone())
     }
 
     pub fn logs(&self) -> ContainerLogs {

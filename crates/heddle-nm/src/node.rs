@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use heddle_conf::{CacheSettings, NodeSettings};
-use heddle_model::{AppId, ExitStatus, NodeId};
+use heddle_model::{AppId, ExitStatus, NodeId, Time};
 use heddle_wire::token::ContainerToken;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Notify, watch};
@@ -29,6 +29,7 @@ pub(crate) struct Node {
     pub(crate) settings: NodeSettings,
     pub(crate) id: NodeId,
     pub(crate) web_port: u16,
+    pub(crate) started: Time,
     pub(crate) keys: RwLock<Keys>,
     /// Whether the RM may already be using keys that have yet to arrive.
     pub(crate) registering: AtomicBool,
@@ -65,6 +66,7 @@ impl Node {
         let disks = Arc::new(Disks::new(local_dirs.clone(), log_dirs.clone(), settings.disks));
         let (janitor, heartbeat) = (Janitor::new(), Arc::new(Notify::new()));
         Node {
+            started: now(),
             keys: RwLock::new(Keys::unknown()),
             registering: AtomicBool::new(true),
             ledger: Mutex::default(),
@@ -109,6 +111,10 @@ impl Node {
 
     pub(crate) fn apps(&self) -> Vec<AppId> {
         self.apps.lock().keys().copied().collect()
+    }
+
+    pub(crate) fn apps_with_users(&self) -> Vec<(AppId, Arc<str>)> {
+        self.apps.lock().iter().map(|(&id, app)| (id, app.user.clone())).collect()
     }
 
     /// Stops the app's containers, then removes all that it leaves.

@@ -87,7 +87,7 @@ impl ResourceManager {
         announce(&settings.scheduler, scheduler_address, None);
         announce(&settings.tracker, tracker_address, Some("join as a node"));
         announce(&settings.admin, admin_address, Some("administer the cluster"));
-        announce(&settings.web_listen, web_address, Some("read the queues, and why any app waits"));
+        announce(&settings.web_listen, web_address, Some("submit apps, kill any and change nodes, as any user"));
         settings.web.port = web_address.port();
         let addresses = Addresses {
             client: client_address,

@@ -3,9 +3,11 @@
 mod app;
 mod caller;
 mod containers;
+mod labels;
 mod nodes;
 mod plans;
 mod query;
+mod reservations;
 mod totals;
 
 use std::collections::HashMap;
@@ -23,6 +25,7 @@ pub use self::containers::{ContainerEnd, ContainerList, ContainerView};
 pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
 pub use self::plans::PlanView;
 pub use self::query::{AppPage, AppQuery, AppRows};
+pub use self::reservations::{ReservationQuery, ReservationReport};
 pub use self::totals::{AppCounts, ClusterTotals, NodeCounts};
 use crate::cluster::Cluster;
 

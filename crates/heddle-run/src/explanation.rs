@@ -12,6 +12,7 @@ use serde::Deserialize;
 use tokio::time::timeout;
 
 use crate::error::root_cause;
+use crate::login::user_name;
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +45,8 @@ pub enum ExplainError {
     Unreachable { address: String, reason: String },
     #[error("the ResourceManager at {address} does not know {app}; it may have ended long ago, or on another cluster")]
     UnknownApp { address: String, app: AppId },
+    #[error("the ACLs of {0} do not let you view it; ask its owner or an administrator of its queue")]
+    Forbidden(AppId),
     #[error("the server at {address} ({KEY}) answers {status} with no explanation; only Heddle's RM gives one")]
     NotHeddle { address: String, status: StatusCode },
 }
@@ -55,7 +58,8 @@ const MAX_ANSWER: usize = 64 << 20;
 impl Explanation {
     /// `address` is `host:port`.
     pub async fn fetch(address: String, app: AppId) -> Result<Explanation, ExplainError> {
-        let url = format!("http://{address}/ws/v1/cluster/apps/{app}/explain");
+        let user: String = form_urlencoded::byte_serialize(user_name().unwrap_or_default().as_bytes()).collect();
+        let url = format!("http://{address}/ws/v1/cluster/apps/{app}/explain?user.name={user}");
         let (status, json) = match timeout(PATIENCE, get(&url)).await.unwrap_or_else(|late| Err(late.into())) {
             Ok(answer) => answer,
             Err(error) => return Err(ExplainError::Unreachable { address, reason: root_cause(&*error) }),
@@ -63,6 +67,7 @@ impl Explanation {
         match serde_json::from_slice::<Explanation>(&json) {
             Ok(explanation) => Ok(Explanation { json, ..explanation }),
             Err(_) if says_not_found(&json, app) => Err(ExplainError::UnknownApp { address, app }),
+            Err(_) if status == StatusCode::FORBIDDEN => Err(ExplainError::Forbidden(app)),
             Err(_) => Err(ExplainError::NotHeddle { address, status }),
         }
     }

@@ -10,6 +10,10 @@ pub struct UnknownUser(whoami::Error);
 
 /// `HADOOP_USER_NAME`, or else the user who runs this process.
 pub fn login() -> Result<Login, UnknownUser> {
+    user_name().map(Login::User)
+}
+
+pub(crate) fn user_name() -> Result<String, UnknownUser> {
     let named = env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
-    named.map_or_else(whoami::username, Ok).map(Login::User).map_err(UnknownUser)
+    named.map_or_else(whoami::username, Ok).map_err(UnknownUser)
 }

@@ -1,21 +1,27 @@
 //! The daemons' HTTP routes. Nothing here knows how decisions are made.
 
 mod client;
+mod guard;
+mod jmx;
 mod logs;
 mod metrics;
 mod node;
 mod proxy;
+mod rest;
 mod rm;
 mod server;
 
 use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
 
+use crate::guard::Guard;
+
 /// Serves a node's routes on its web port until the node shuts down. Spawn the future.
 pub fn serve_node(node: &NodeManager) -> impl Future<Output = ()> + Send + use<> {
-    let routes = node::routes(node.logs());
+    let routes = node::routes(node.logs()).merge(node::api::routes(node));
     let routes = routes.merge(logs::node::routes(node.logs())).merge(metrics::node::routes(node.meters()));
-    server::serve(node.web_listener(), routes, server::Limits::default(), node.stopping())
+    let guard = Guard::new(&node.id().host, &node.view().settings().web_access, node.web_address());
+    server::serve(node.web_listener(), guard.protect(routes), server::Limits::default(), node.stopping())
 }
 
 /// Serves the RM's routes on its web port until it shuts down. Spawn the future.
@@ -23,5 +29,7 @@ pub fn serve_rm(manager: &ResourceManager) -> impl Future<Output = ()> + Send + 
     let routes = rm::routes(manager.view());
     let routes = routes.merge(logs::relay::routes(manager.view())).merge(metrics::rm::routes(manager.view()));
     let routes = routes.merge(proxy::routes(manager.view(), manager.addresses()));
-    server::serve(manager.web_listener(), routes, server::Limits::default(), manager.stopping())
+    let view = manager.view();
+    let guard = Guard::new(&view.settings().web.host, &view.settings().web_access, manager.addresses().web);
+    server::serve(manager.web_listener(), guard.protect(routes), server::Limits::default(), manager.stopping())
 }

@@ -1,7 +1,7 @@
 //! Containers' logs for people and for Heddle's own clients: a node serves them, and the RM relays them.
 
 pub(crate) mod node;
-mod page;
+pub(crate) mod page;
 pub(crate) mod relay;
 mod stock;
 

@@ -1,13 +1,16 @@
 //! The NM's routes: containers' logs.
 
+pub(crate) mod api;
+mod beans;
+
 use std::io::{self, Cursor, Seek, SeekFrom};
 use std::ops::Range;
+use std::time::SystemTime;
 
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, Query, State};
-use axum::http::{HeaderValue, StatusCode, header};
-use axum::middleware::map_response;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use heddle_model::{ContainerId, NodeId};
@@ -25,7 +28,6 @@ pub(crate) fn routes(logs: ContainerLogs) -> Router {
     Router::new()
         .route("/ws/v1/node/containers/{container}/logs/{name}", get(log))
         .route("/ws/v1/node/containerlogs/{container}/{name}", get(log))
-        .layer(map_response(forbid_sniffing))
         .with_state(logs)
 }
 
@@ -85,14 +87,16 @@ fn span(length: u64, query: &LogQuery) -> Range<u64> {
 
 fn preface(container: ContainerId, node: &NodeId, name: &str, log: &ContainerLog) -> String {
     let title = format!("Container: {container} on {node}");
-    let modified =
-        ZonedDateTime::try_from(log.modified).map(|time| time.strftime("%a %b %d %H:%M:%S %z %Y").to_string());
     format!(
         "{title}\nLogAggregationType: LOCAL\n{}\nLogType:{name}\nLogLastModifiedTime:{}\nLogLength:{}\nLogContents:\n",
         "=".repeat(title.len()),
-        modified.as_deref().unwrap_or("N/A"),
+        modified_text(log.modified),
         log.length,
     )
+}
+
+fn modified_text(time: SystemTime) -> String {
+    ZonedDateTime::try_from(time).map_or("N/A".to_owned(), |time| time.strftime("%a %b %d %H:%M:%S %z %Y").to_string())
 }
 
 fn footer(container: ContainerId, name: &str, log: &ContainerLog) -> String {
@@ -102,10 +106,4 @@ fn footer(container: ContainerId, name: &str, log: &ContainerLog) -> String {
         false => String::new(),
     };
     format!("{end}.{caveat}\n{}\n\n", "*".repeat(end.chars().count() + 50))
-}
-
-/// A log is a user's text, and must never be taken for a page.
-async fn forbid_sniffing(mut response: Response) -> Response {
-    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-    response
 }

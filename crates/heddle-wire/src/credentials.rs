@@ -68,6 +68,15 @@ impl Credentials {
         self.tokens.insert(Bytes::copy_from_slice(alias.as_bytes()), token);
     }
 
+    /// As `set_token`, for a token in the form that Hadoop's `Token.write` gives it.
+    pub fn set_written_token(&mut self, alias: &str, mut written: &[u8]) -> Result<(), BadCredentials> {
+        take_token(&mut written).map(|token| self.set_token(alias, token))
+    }
+
+    pub fn set_secret(&mut self, alias: &str, secret: Bytes) {
+        self.secrets.insert(Bytes::copy_from_slice(alias.as_bytes()), secret);
+    }
+
     pub fn tokens(&self) -> impl Iterator<Item = &proto::Token> {
         self.tokens.values()
     }
@@ -84,14 +93,17 @@ fn read_writable(mut rest: &[u8]) -> Result<Credentials, BadCredentials> {
     let rest = &mut rest;
     let mut credentials = Credentials::default();
     for _ in 0..take_count(rest)? {
-        let (alias, identifier, password) = (take_item(rest)?, take_item(rest)?, take_item(rest)?);
-        let token = proto::Token { identifier, password, kind: take_text(rest)?, service: take_text(rest)? };
-        credentials.tokens.insert(alias, token);
+        credentials.tokens.insert(take_item(rest)?, take_token(rest)?);
     }
     for _ in 0..take_count(rest)? {
         credentials.secrets.insert(take_item(rest)?, take_item(rest)?);
     }
     Ok(credentials)
+}
+
+fn take_token(rest: &mut &[u8]) -> Result<proto::Token, BadCredentials> {
+    let (identifier, password) = (take_item(rest)?, take_item(rest)?);
+    Ok(proto::Token { identifier, password, kind: take_text(rest)?, service: take_text(rest)? })
 }
 
 fn read_protobuf(rest: &[u8]) -> Result<Credentials, BadCredentials> {

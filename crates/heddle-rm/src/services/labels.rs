@@ -115,7 +115,7 @@ pub(super) fn by_label(cluster: &Cluster, request: &proto::LabelsToNodesRequest)
 }
 
 /// Those in the cluster, and those that operators have named.
-fn labelled_nodes(cluster: &Cluster) -> BTreeMap<NodeId, Name> {
+pub(crate) fn labelled_nodes(cluster: &Cluster) -> BTreeMap<NodeId, Name> {
     let nodes = cluster.nodes.read();
     let mut found: BTreeMap<_, _> = nodes.assigned().labelled().map(|(id, label)| (id, label.clone())).collect();
     for link in nodes.iter() {

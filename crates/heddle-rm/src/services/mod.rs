@@ -27,6 +27,7 @@ pub(crate) use self::admin::AdminService;
 pub(crate) use self::app_changes::format_time;
 pub(crate) use self::app_reports::AppReports;
 pub(crate) use self::client::ClientService;
+pub(crate) use self::labels::labelled_nodes;
 pub(crate) use self::master::MasterService;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tracker::TrackerService;

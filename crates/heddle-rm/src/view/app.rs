@@ -70,6 +70,8 @@ pub struct AttemptView {
     pub node: Option<NodeAddress>,
     /// The host and port that the AM registered, unchecked.
     pub rpc_address: Option<(String, i32)>,
+    /// As it gave it when it registered or unregistered, unchecked.
+    pub own_tracking_url: Option<String>,
 }
 
 impl Caller {
@@ -198,5 +200,6 @@ fn describe_attempt(cluster: &Cluster, attempt: &AttemptRecord) -> AttemptView {
         master: attempt.master.as_ref().map(|master| master.id),
         node: attempt.master.as_ref().and_then(|master| cluster.node_address(master.node)),
         rpc_address: attempt.endpoint.as_ref().map(|endpoint| (endpoint.host.clone(), endpoint.port)),
+        own_tracking_url: attempt.endpoint.as_ref().map(|endpoint| endpoint.tracking_url.clone()),
     }
 }

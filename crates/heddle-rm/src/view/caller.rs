@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{AppId, Resource};
+use heddle_model::{AppId, ContainerId, Resource};
 use heddle_wire::rpc::{RpcError, Service, class, decode, encode};
 use heddle_wire::{BadMessage, ToModel, proto};
 use prost::Message;
@@ -46,6 +46,11 @@ impl Caller {
         &self.user.name
     }
 
+    /// Fails for an app that is not known, or whose ACLs keep the caller from viewing it.
+    pub fn check_view(&self, app: AppId) -> Result<(), Declined> {
+        Ok(self.reports().find_for(proto::Access::View, app).map(drop)?)
+    }
+
     pub fn may_change(&self, app: AppId) -> bool {
         self.reports().find_for(proto::Access::Modify, app).is_ok()
     }
@@ -82,6 +87,11 @@ impl Caller {
     pub async fn set_lifetime(&self, app: AppId, expires: &str) -> Result<(), Declined> {
         let expiry = proto::Expiry { kind: Some(proto::TimeoutKind::Lifetime.into()), at: Some(expires.to_owned()) };
         self.tell("updateApplicationTimeouts", proto::ExpiriesRequest { app: app.into(), expiries: vec![expiry] }).await
+    }
+
+    pub async fn signal(&self, container: ContainerId, signal: proto::Signal) -> Result<(), Declined> {
+        self.tell("signalToContainer", proto::SignalRequest { container: container.into(), signal: signal.into() })
+            .await
     }
 
     pub(super) fn reports(&self) -> AppReports<'_> {

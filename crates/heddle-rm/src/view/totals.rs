@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::ops::Index;
+use std::sync::Arc;
 
 use heddle_conf::RmSettings;
 use heddle_model::{AppState, NodeState, Resource, Time};
-use heddle_sched::{Partition, Usage};
+use heddle_sched::{Partition, QueueShare, Usage};
 
 use super::View;
 use crate::apps::Term;
@@ -50,6 +51,24 @@ impl View {
     /// The one with no label comes first.
     pub fn partitions(&self) -> Vec<Partition> {
         self.0.books.read().partitions().map(|(_, partition)| partition.clone()).collect()
+    }
+
+    /// The size of the nodes that have no label, and the whole tree's use of them.
+    pub fn unlabelled(&self) -> (Resource, QueueShare) {
+        let books = self.0.books.read();
+        let total = books.partitions().next().map(|(_, partition)| partition.total).unwrap_or_default();
+        (total, books.queue(books.root()).share().clone())
+    }
+
+    /// The user that the RM runs as.
+    pub fn own_user(&self) -> Option<&str> {
+        self.0.own_user.as_deref()
+    }
+
+    /// The queue of each running app, and when it was launched. It walks them all without yielding.
+    pub fn running_apps(&self) -> Vec<(Arc<str>, Time)> {
+        let records = self.0.candidates([vec![Term::State(AppState::Running)]]).flatten().map(|(_, record)| record);
+        records.map(|record| (record.queue.clone(), record.launched_at.unwrap_or(record.submitted_at))).collect()
     }
 
     /// It takes constant time per queue, whatever the number of apps and nodes.

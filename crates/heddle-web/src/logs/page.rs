@@ -101,7 +101,7 @@ fn frame(status: StatusCode, title: &str, body: &Markup) -> Response {
 }
 
 /// As one step of a URL's path.
-pub(super) fn segment(name: &str) -> String {
+pub(crate) fn segment(name: &str) -> String {
     const ESCAPED: &percent_encoding::AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
     utf8_percent_encode(name, ESCAPED).to_string()
 }

@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::amounts::{Amounts, limit};
 use super::partitions::{self, Absolute, Capacities, Relative, Usage};
+use super::users::{self, Users};
 
 #[derive(Serialize)]
 #[serde(tag = "type", rename = "capacityScheduler")]
@@ -50,6 +51,7 @@ struct Queue<'a> {
     state: &'static str,
     num_applications: usize,
     resources_used: Amounts<'a>,
+    hide_reservation_queues: bool,
     node_labels: Vec<&'a str>,
     #[serde(skip_serializing_if = "str::is_empty")]
     default_node_label_expression: &'a str,
@@ -73,6 +75,7 @@ struct Leaf<'a> {
     max_applications: i32,
     max_applications_per_user: i32,
     user_limit: f32,
+    users: Users<'a>,
     user_limit_factor: f32,
     #[serde(rename = "configuredMaxAMResourceLimit")]
     configured_max_am_resource_limit: Option<f32>,
@@ -177,6 +180,7 @@ fn queue<'a>(cluster: &'a SchedulerPolicy, view: &'a QueueView, in_legacy_parent
         state: if view.stopped { "STOPPED" } else { "RUNNING" },
         num_applications: view.book.apps,
         resources_used: amounts(share.used.amount),
+        hide_reservation_queues: policy.plan.is_some(),
         node_labels: policy.labels.as_ref().map_or(vec!["*"], |labels| labels.iter().map(String::as_str).collect()),
         default_node_label_expression: &policy.default_label,
         allocated_containers: share.used.containers - share.held.containers,
@@ -190,7 +194,7 @@ fn queue<'a>(cluster: &'a SchedulerPolicy, view: &'a QueueView, in_legacy_parent
     }
 }
 
-fn leaf<'a>(cluster: &'a SchedulerPolicy, view: &QueueView, in_legacy_parent: bool) -> Option<Leaf<'a>> {
+fn leaf<'a>(cluster: &'a SchedulerPolicy, view: &'a QueueView, in_legacy_parent: bool) -> Option<Leaf<'a>> {
     let (book, policy, limits) = (&view.book, &view.book.policy, view.unlabelled.limits.as_ref()?);
     let amounts = |resource: Resource| Amounts(resource, &cluster.resource_types);
     let seconds = |lifetime: Option<Duration>| lifetime.map_or(-1, |lifetime| lifetime.as_secs().cast_signed());
@@ -203,6 +207,7 @@ fn leaf<'a>(cluster: &'a SchedulerPolicy, view: &QueueView, in_legacy_parent: bo
         max_applications: limit(Some(limits.apps)),
         max_applications_per_user: limit(Some(limits.apps_per_user)),
         user_limit: 100.0 * policy.minimum_user_share,
+        users: users::describe(view, &cluster.resource_types),
         user_limit_factor: policy.user_limit_factor.unwrap_or(-1.0),
         configured_max_am_resource_limit: policy.share.am_share,
         am_resource_limit: limits.masters.map(amounts),

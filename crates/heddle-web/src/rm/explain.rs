@@ -1,14 +1,18 @@
 //! The answer to `/ws/v1/cluster/apps/APP/explain`, a route of Heddle's own.
 
+use axum::extract::Path;
 use heddle_model::ResourceTypes;
 use heddle_rm::AppExplanation;
 use serde::Serialize;
 
 use super::amounts::Amounts;
+use super::api::Call;
+use super::apps::find;
+use crate::rest::{Answer, Fault, Root};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(super) struct Explanation<'a> {
+struct Explanation<'a> {
     id: String,
     name: &'a str,
     user: &'a str,
@@ -40,7 +44,15 @@ struct Ask<'a> {
     is_master: bool,
 }
 
-pub(super) fn describe<'a>(app: &'a AppExplanation, types: &'a ResourceTypes) -> Explanation<'a> {
+pub(super) async fn answer(call: Call, Path(app): Path<String>) -> Answer {
+    let id = find(&call, &app).await?.id;
+    call.caller.check_view(id)?;
+    let found =
+        call.view.explain(id).await.ok_or_else(|| Fault::not_found(format_args!("app with id: {id} not found")))?;
+    call.reply(Root::Bare("explanation"), &describe(&found, call.types()))
+}
+
+fn describe<'a>(app: &'a AppExplanation, types: &'a ResourceTypes) -> Explanation<'a> {
     let waits = app.waits.iter().map(|(wait, sentence)| {
         let ask = wait.ask.as_ref().map(|ask| Ask {
             priority: ask.priority,

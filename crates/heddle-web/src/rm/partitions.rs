@@ -27,7 +27,7 @@ pub(super) struct Capacities<'a> {
 #[serde(rename_all = "camelCase")]
 pub(super) struct Relative {
     capacity: f32,
-    used_capacity: f32,
+    pub(super) used_capacity: f32,
     max_capacity: f32,
     weight: f32,
     normalized_weight: f32,
@@ -40,7 +40,7 @@ pub(super) struct Relative {
 pub(super) struct Absolute {
     absolute_capacity: f32,
     absolute_max_capacity: f32,
-    absolute_used_capacity: f32,
+    pub(super) absolute_used_capacity: f32,
 }
 
 #[derive(Serialize)]

@@ -1,0 +1,133 @@
+//! The NM's REST routes, but for the logs' contents.
+
+use axum::Router;
+use axum::extract::{Path, State};
+use axum::routing::get;
+use heddle_model::{AppId, ContainerId, ExitStatus, HADOOP_VERSION};
+use heddle_nm::{ContainerLogs, ContainerView, NodeManager, NodeMeters, View};
+use serde_json::{Value, json};
+
+use super::{beans, modified_text};
+use crate::rest::{Answer, BUILD, Fault, Format, Params, Root, listed, logs_link, mount, one_of};
+
+/// Hadoop's. An app here is in the third from its first container on.
+const APP_STATES: [&str; 6] =
+    ["NEW", "INITING", "RUNNING", "FINISHING_CONTAINERS_WAIT", "APPLICATION_RESOURCES_CLEANINGUP", "FINISHED"];
+
+#[derive(Clone)]
+struct Api {
+    view: View,
+    logs: ContainerLogs,
+    meters: NodeMeters,
+}
+
+pub(crate) fn routes(node: &NodeManager) -> Router {
+    let routes = [
+        ("", get(info)),
+        ("/info", get(info)),
+        ("/apps", get(apps)),
+        ("/apps/{app}", get(app)),
+        ("/containers", get(containers)),
+        ("/containers/{container}", get(container)),
+        ("/containers/{container}/logs", get(log_files)),
+    ];
+    let jmx = get(async |State(api): State<Api>, params: Params| beans::answer(&api.view, &api.meters, &params));
+    mount("/ws/v1/node", routes).route("/jmx", jmx).with_state(Api {
+        view: node.view(),
+        logs: node.logs(),
+        meters: node.meters(),
+    })
+}
+
+async fn info(State(Api { view, meters, .. }): State<Api>, format: Format) -> Answer {
+    let (reading, memory) = (meters.read(), view.settings().memory);
+    let size = reading.tally.size;
+    let types = view.settings().resource_types.all().iter().map(|kind| match &*kind.unit {
+        "" => kind.name.clone(),
+        unit => format!("{} (unit={unit})", kind.name),
+    });
+    let info = json!({
+        "id": view.id().to_string(), "nodeHostName": &*view.id().host, "nmStartupTime": view.started().0,
+        "nodeHealthy": reading.is_healthy, "healthReport": reading.health_report,
+        "lastNodeUpdateTime": view.health_checked_at().0,
+        "totalPmemAllocatedContainersMB": size.memory(), "totalVCoresAllocatedContainers": size.vcores(),
+        "totalVmemAllocatedContainersMB": (size.memory() as f64 * memory.virtual_ratio) as i64,
+        "pmemCheckEnabled": memory.check_physical, "vmemCheckEnabled": memory.check_virtual,
+        "resourceTypes": types.collect::<Vec<_>>().join(", "),
+        "nodeManagerVersion": HADOOP_VERSION, "nodeManagerBuildVersion": BUILD,
+        "hadoopVersion": HADOOP_VERSION, "hadoopBuildVersion": BUILD,
+    });
+    Ok(format.reply(Root::Named("nodeInfo"), &info))
+}
+
+async fn apps(State(Api { view, .. }): State<Api>, format: Format, params: Params) -> Answer {
+    let state = params.text("state").map(|text| one_of("state", text, &APP_STATES)).transpose();
+    let are_wanted = state.map_err(Fault::illegal_argument)?.is_none_or(|state| state == "RUNNING");
+    let (mut apps, containers) = (view.apps(), view.containers());
+    apps.retain(|(_, user)| are_wanted && params.text("user").is_none_or(|wanted| wanted == &**user));
+    let apps = apps.iter().map(|(id, user)| describe_app(*id, user, &containers));
+    Ok(format.reply(Root::Named("apps"), &listed("app", apps)))
+}
+
+async fn app(State(Api { view, .. }): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
+    let id: AppId = id.parse()?;
+    let found = view.apps().into_iter().find(|app| app.0 == id);
+    let (_, user) = found.ok_or_else(|| Fault::not_found(format_args!("app with id {id} not found")))?;
+    Ok(format.reply(Root::Named("app"), &describe_app(id, &user, &view.containers())))
+}
+
+async fn containers(State(api): State<Api>, format: Format) -> Answer {
+    let mut containers = Vec::new();
+    for container in api.view.containers() {
+        containers.push(describe_container(&api, container).await);
+    }
+    Ok(format.reply(Root::Named("containers"), &listed("container", containers.into_iter())))
+}
+
+async fn container(State(api): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
+    let found = api.view.container(id.parse()?);
+    let found = found.ok_or_else(|| Fault::not_found(format_args!("container with id, {id}, not found")))?;
+    Ok(format.reply(Root::Named("container"), &describe_container(&api, found).await))
+}
+
+/// It also answers for a container that the node has forgotten, for as long as its logs are kept.
+async fn log_files(State(api): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
+    let id: ContainerId = id.parse()?;
+    let folder =
+        api.logs.folder(id).await.map_err(|error| Fault::failed(format_args!("Cannot list the logs: {error}")))?;
+    let files = folder.ok_or_else(|| Fault::not_found(format_args!("This node has no logs of {id}")))?.files;
+    let files = files.into_iter().map(|file| {
+        json!({"fileName": file.name, "fileSize": file.length.to_string(), "lastModifiedTime": modified_text(file.modified)})
+    });
+    let info = json!({"containerLogsInfo": {
+        "containerId": id.to_string(), "nodeId": api.view.id().to_string(),
+        "logAggregationType": "LOCAL", "containerLogInfo": Value::from_iter(files),
+    }});
+    Ok(format.reply(Root::Bare("containerLogsInfoes"), &info))
+}
+
+fn describe_app(id: AppId, user: &str, containers: &[ContainerView]) -> Value {
+    let own = containers.iter().filter(|container| container.id.app() == id);
+    let mut info = listed("containerids", own.map(|container| container.id.to_string().into()));
+    (info["id"], info["state"], info["user"]) = (id.to_string().into(), "RUNNING".into(), user.into());
+    info
+}
+
+async fn describe_container(Api { view, logs, .. }: &Api, container: ContainerView) -> Value {
+    let state = match (&container.end, container.is_stopping, container.is_launched) {
+        (Some(_), ..) => "DONE",
+        (None, true, _) => "KILLING",
+        (None, false, true) => "RUNNING",
+        (None, false, false) => "LOCALIZING",
+    };
+    let (status, diagnostics) = container.end.unwrap_or((ExitStatus::INVALID, String::new()));
+    let link = logs_link(&format!("{}:{}", view.id().host, view.web_port()), container.id, &container.user);
+    let files =
+        logs.folder(container.id).await.into_iter().flatten().flat_map(|folder| folder.files).map(|file| file.name);
+    json!({
+        "id": container.id.to_string(), "state": state, "exitCode": status.0, "diagnostics": diagnostics,
+        "user": &*container.user, "nodeId": view.id().to_string(), "executionType": "GUARANTEED",
+        "totalMemoryNeededMB": container.size.memory(), "totalVCoresNeeded": container.size.vcores(),
+        "containerLogsLink": link, "containerLogFiles": Value::from_iter(files),
+    })
+}

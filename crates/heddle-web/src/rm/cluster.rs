@@ -1,0 +1,74 @@
+//! The cluster as a whole: what it is, its totals, and its queues.
+
+use heddle_model::{AppState, HADOOP_VERSION, NodeState, Resource, SchedulerKind};
+use serde::Serialize;
+use serde_json::json;
+
+use super::amounts::Amounts;
+use super::api::Call;
+use super::{capacity, fair};
+use crate::rest::{Answer, BUILD, Root};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Scheduler<Info> {
+    scheduler_info: Info,
+}
+
+pub(super) async fn info(call: Call) -> Answer {
+    let started = call.view.started().0;
+    let info = json!({
+        "id": started, "startedOn": started, "state": "STARTED", "haState": "ACTIVE",
+        "rmStateStoreName": "org.apache.hadoop.yarn.server.resourcemanager.recovery.NullRMStateStore",
+        "resourceManagerVersion": HADOOP_VERSION, "resourceManagerBuildVersion": BUILD,
+        "hadoopVersion": HADOOP_VERSION, "hadoopBuildVersion": BUILD,
+    });
+    call.reply(Root::Named("clusterInfo"), &info)
+}
+
+pub(super) async fn user(call: Call) -> Answer {
+    let users = json!({"rmLoginUser": call.view.own_user().unwrap_or_default(), "requestedUser": call.caller.name()});
+    call.reply(Root::Bare("clusterUserInfo"), &users)
+}
+
+/// As in Hadoop, amounts are of the nodes that have no label, unless their names say otherwise.
+pub(super) async fn metrics(call: Call) -> Answer {
+    let (totals, (total, share)) = (call.view.totals(), call.view.unlabelled());
+    let (apps, nodes) = (totals.apps, totals.nodes);
+    let mut metrics = json!({
+        "appsSubmitted": apps.all(), "appsCompleted": apps[AppState::Finished], "appsPending": apps[AppState::Accepted],
+        "appsRunning": apps[AppState::Running], "appsFailed": apps[AppState::Failed], "appsKilled": apps[AppState::Killed],
+        "containersAllocated": share.used.containers - share.held.containers,
+        "containersReserved": share.held.containers, "containersPending": share.pending.containers,
+        "totalNodes": nodes.all(), "activeNodes": nodes[NodeState::Running],
+        "totalUsedResourcesAcrossPartition": Amounts(totals.granted.amount + totals.held.amount, call.types()),
+        "totalClusterResourcesAcrossPartition": Amounts(totals.total, call.types()),
+        "totalReservedResourcesAcrossPartition": Amounts(totals.held.amount, call.types()),
+        "totalAllocatedContainersAcrossPartition": totals.granted.containers, "crossPartitionMetricsAvailable": true,
+    });
+    for (name, amount) in [
+        ("total", total),
+        ("allocated", share.used.amount - share.held.amount),
+        ("reserved", share.held.amount),
+        ("pending", share.pending.amount),
+        ("available", (total - share.used.amount).each_max(Resource::ZERO)),
+    ] {
+        metrics[format!("{name}MB")] = amount.memory().into();
+        metrics[format!("{name}VirtualCores")] = amount.vcores().into();
+    }
+    for state in NodeState::ALL.into_iter().filter(|&state| state != NodeState::Running) {
+        metrics[format!("{}Nodes", state.to_string().to_lowercase())] = nodes[state].into();
+    }
+    call.reply(Root::Named("clusterMetrics"), &metrics)
+}
+
+pub(super) async fn scheduler(Call { view, pace, format, .. }: Call) -> Answer {
+    let describe = move || {
+        let (tree, root) = (view.scheduler(), Root::Named("scheduler"));
+        match tree.policy.kind {
+            SchedulerKind::Capacity => format.reply(root, &Scheduler { scheduler_info: capacity::describe(&tree) }),
+            SchedulerKind::Fair => format.reply(root, &Scheduler { scheduler_info: fair::describe(&tree) }),
+        }
+    };
+    Ok(pace.document(describe).await)
+}
