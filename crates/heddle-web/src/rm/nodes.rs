@@ -28,6 +28,8 @@ struct NodeInfo<'a> {
     avail_memory_mb: i64,
     used_virtual_cores: i64,
     available_virtual_cores: i64,
+    #[serde(flatten)]
+    opportunistic: Opportunistic,
     #[serde(skip_serializing_if = "Option::is_none")]
     node_labels: Option<[&'a str; 1]>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -36,6 +38,17 @@ struct NodeInfo<'a> {
     available_resource: Amounts<'a>,
     node_attributes_info: Attributes<'a>,
     total_resource: Amounts<'a>,
+}
+
+/// All zero, since the RM grants no such container.
+#[derive(Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Opportunistic {
+    num_running_opport_containers: u8,
+    #[serde(rename = "usedMemoryOpportGB")]
+    used_memory_opport_gb: u8,
+    used_virtual_cores_opport: u8,
+    num_queued_containers: u8,
 }
 
 #[derive(Serialize)]
@@ -121,6 +134,7 @@ fn describe<'a>(node: &'a NodeView, types: &'a ResourceTypes) -> NodeInfo<'a> {
         avail_memory_mb: available.memory(),
         used_virtual_cores: used.vcores(),
         available_virtual_cores: available.vcores(),
+        opportunistic: Opportunistic::default(),
         node_labels: (!node.label.is_empty()).then_some([&node.label]),
         resource_utilization: node.utilization.map(|whole| Utilization {
             physical: whole.physical_mib,

@@ -17,7 +17,7 @@ use crate::sandbox::{Process, Sandbox};
 pub(crate) struct Cluster {
     nodes: Vec<Process>,
     pub(crate) rm: Process,
-    settings: ClientSettings,
+    pub(crate) settings: ClientSettings,
     pub(crate) sandbox: Sandbox,
 }
 

@@ -10,6 +10,7 @@ mod explain;
 mod peers;
 mod places;
 mod reserve;
+mod rest;
 mod run;
 mod sandbox;
 mod scheduler;
