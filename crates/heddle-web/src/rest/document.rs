@@ -20,10 +20,12 @@ pub(crate) struct Document(Value);
 ///
 /// XML has neither types nor lists, and Hadoop is as lenient with JSON. So a number may be text, and a list of one
 /// may be that one.
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct Field<'a> {
     name: &'static str,
     value: &'a Value,
+    /// Whether this is really a part above the one that was asked for, which has no fields to go down into.
+    is_dead_end: bool,
 }
 
 impl<S: Sync> FromRequest<S> for Document {
@@ -59,13 +61,18 @@ impl<S: Sync> FromRequest<S> for Document {
 impl Document {
     /// Hadoop's releases differ on whether JSON names the outermost element, so it may or may not.
     pub(crate) fn root(&self, name: &'static str) -> Field<'_> {
-        Field { name, value: self.0.get(name).filter(|inner| inner.is_object()).unwrap_or(&self.0) }
+        Field { name, value: self.0.get(name).filter(|inner| inner.is_object()).unwrap_or(&self.0), is_dead_end: false }
     }
 }
 
 impl<'a> Field<'a> {
     pub(crate) fn get(&self, name: &'static str) -> Field<'a> {
-        Field { name, value: &self.value[name] }
+        // An empty element reads as blank text.
+        let is_blank = self.value.is_null() || self.value.as_str().is_some_and(|text| text.trim().is_empty());
+        match self.value.is_object() || is_blank {
+            true => Field { name, value: &self.value[name], is_dead_end: false },
+            false => Field { is_dead_end: true, ..*self },
+        }
     }
 
     pub(crate) fn is_present(&self) -> bool {
@@ -73,8 +80,9 @@ impl<'a> Field<'a> {
     }
 
     pub(crate) fn items(&self) -> impl Iterator<Item = Field<'a>> + use<'a> {
-        let (name, all) = (self.name, self.value.as_array().map_or(std::slice::from_ref(self.value), Vec::as_slice));
-        all.iter().map(move |value| Field { name, value }).filter(Field::is_present)
+        let (list, items) = (*self, self.value.as_array().filter(|_| !self.is_dead_end));
+        let items = items.map_or(std::slice::from_ref(self.value), Vec::as_slice);
+        items.iter().map(move |value| Field { value, ..list }).filter(Field::is_present)
     }
 
     /// A map, which JAXB writes as a list of entries.
@@ -87,6 +95,7 @@ impl<'a> Field<'a> {
 
     pub(crate) fn text(&self) -> Result<Option<String>, Fault> {
         match self.value {
+            _ if self.is_dead_end => Err(self.wrong("must be an object with named fields")),
             Value::Null => Ok(None),
             Value::String(text) => Ok(Some(text.clone())),
             Value::Bool(_) | Value::Number(_) => Ok(Some(self.value.to_string())),

@@ -109,7 +109,7 @@ fn listings_are_filtered_paged_and_counted() {
     };
     let ids: Vec<String> = (0..300).map(submit).collect();
     let kill = |number: usize| api.put(&format!("apps/{}/state", ids[number]), &json!({"state": "KILLED"})).json(200);
-    [0, 1, 2].map(kill);
+    assert_eq!([0, 1, 2].map(kill), [(); 3].map(|()| json!({"state": "KILLED"})));
 
     type Wanted = fn(usize) -> bool;
     let queries: [(&str, Wanted); 11] = [
