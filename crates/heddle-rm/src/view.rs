@@ -4,6 +4,7 @@ mod app;
 mod caller;
 mod containers;
 mod labels;
+mod load;
 mod nodes;
 mod plans;
 mod query;
@@ -22,6 +23,7 @@ use heddle_sched::{
 pub use self::app::{AppUsage, AppView, AttemptView};
 pub use self::caller::{Caller, Declined, DeclinedKind};
 pub use self::containers::{ContainerEnd, ContainerList, ContainerView};
+pub use self::load::ClusterLoad;
 pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
 pub use self::plans::PlanView;
 pub use self::query::{AppPage, AppQuery, AppRows};
@@ -95,6 +97,12 @@ impl View {
 }
 
 impl QueueView {
+    /// Itself first, and each queue before those below it.
+    pub fn descendants(&self) -> impl Iterator<Item = &QueueView> {
+        let mut unvisited = vec![self];
+        std::iter::from_fn(move || unvisited.pop().inspect(|queue| unvisited.extend(queue.children.iter().rev())))
+    }
+
     pub fn shares(&self) -> impl Iterator<Item = &ShareView> {
         [&self.unlabelled].into_iter().chain(&self.labelled)
     }

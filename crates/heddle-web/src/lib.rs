@@ -1,6 +1,7 @@
 //! The daemons' HTTP routes. Nothing here knows how decisions are made.
 
 mod client;
+mod console;
 mod guard;
 mod jmx;
 mod logs;
@@ -29,6 +30,7 @@ pub fn serve_rm(manager: &ResourceManager) -> impl Future<Output = ()> + Send + 
     let routes = rm::routes(manager.view());
     let routes = routes.merge(logs::relay::routes(manager.view())).merge(metrics::rm::routes(manager.view()));
     let routes = routes.merge(proxy::routes(manager.view(), manager.addresses()));
+    let routes = routes.merge(console::start(manager.view(), manager.stopping()));
     let view = manager.view();
     let guard = Guard::new(&view.settings().web.host, &view.settings().web_access, manager.addresses().web);
     server::serve(manager.web_listener(), guard.protect(routes), server::Limits::default(), manager.stopping())

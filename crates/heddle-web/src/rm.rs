@@ -21,6 +21,8 @@ mod users;
 use axum::Router;
 use heddle_rm::View;
 
+pub(crate) use self::api::named_caller;
+
 pub(crate) fn routes(view: View) -> Router {
     api::routes(view)
 }

@@ -10,11 +10,12 @@ use std::{env, io};
 use anyhow::{Result, anyhow};
 use heddle_conf::{NodeSettings, RmSettings};
 use heddle_nm::NodeManager;
-use heddle_rm::ResourceManager;
+use heddle_rm::{ResourceManager, View};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tracing::warn;
 
+pub(crate) use self::site::Layout;
 use self::site::Site;
 use crate::daemons::{start_node, start_rm};
 
@@ -27,14 +28,14 @@ pub(crate) struct LocalCluster {
 
 impl LocalCluster {
     /// Returns once every node has registered.
-    pub(crate) async fn start(nodes: u16) -> Result<LocalCluster> {
+    pub(crate) async fn start(layout: Layout) -> Result<LocalCluster> {
         let parent = temporary_folder();
         let folder = make_folder(&parent).map_err(|error| unwritable(&parent, &error))?;
-        let site = Site::new(folder.path(), nodes);
+        let site = Site::new(folder.path(), layout);
         site.write(None).map_err(|error| unwritable(&parent, &error))?;
         let rm = start_rm(RmSettings::load(&site.conf)?.settings, site.conf.clone()).await?;
         let mut cluster = LocalCluster { rm, nodes: Vec::new(), folder, conf: site.conf.clone() };
-        match cluster.add_nodes(&site, nodes).await {
+        match cluster.add_nodes(&site, layout).await {
             Ok(()) => Ok(cluster),
             Err(error) => {
                 cluster.shut_down().await;
@@ -48,6 +49,18 @@ impl LocalCluster {
         &self.conf
     }
 
+    pub(crate) fn console_url(&self) -> String {
+        format!("http://{}/", self.rm.addresses().web)
+    }
+
+    pub(crate) fn client_address(&self) -> String {
+        self.rm.addresses().client.to_string()
+    }
+
+    pub(crate) fn view(&self) -> View {
+        self.rm.view()
+    }
+
     pub(crate) async fn shut_down(self) {
         self.nodes.into_iter().map(NodeManager::shutdown).collect::<JoinSet<()>>().join_all().await;
         self.rm.shut_down().await;
@@ -56,14 +69,15 @@ impl LocalCluster {
         }
     }
 
-    async fn add_nodes(&mut self, site: &Site, count: u16) -> Result<()> {
+    async fn add_nodes(&mut self, site: &Site, layout: Layout) -> Result<()> {
         site.write(Some(self.rm.addresses())).map_err(|error| unwritable(&site.conf, &error))?;
         let shared = NodeSettings::load(&site.conf)?.settings;
-        for number in 1..=count {
+        for number in 1..=layout.nodes {
             let home = self.folder.path().join(format!("node{number}"));
             let mut settings = shared.clone();
             settings.local_dirs.paths = vec![home.join("local")];
             settings.log_dirs.paths = vec![home.join("logs")];
+            (layout.fit_node)(number, &mut settings);
             self.nodes.push(start_node(settings).await?);
         }
         for node in &self.nodes {

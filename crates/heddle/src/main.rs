@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod daemons;
+mod demo;
 mod explain;
 mod java;
 mod local;

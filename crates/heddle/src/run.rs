@@ -8,7 +8,7 @@ use heddle_conf::{ClientSettings, Loaded};
 use heddle_run::{Args, Cluster};
 
 use crate::daemons::log;
-use crate::local::LocalCluster;
+use crate::local::{Layout, LocalCluster};
 use crate::say;
 use crate::signals::{Stops, exit_code};
 
@@ -18,7 +18,7 @@ pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
         return run_on(&conf, args, &mut stops).await;
     }
     say("starting a temporary local cluster, as neither --conf nor HADOOP_CONF_DIR names one");
-    let cluster = LocalCluster::start(1).await?;
+    let cluster = LocalCluster::start(Layout::plain(1)).await?;
     let outcome = match stops.arrived() {
         Some(stop) => Ok(exit_code(stop.signal.as_raw())),
         None => run_on(cluster.conf(), args, &mut stops).await,

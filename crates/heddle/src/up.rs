@@ -9,15 +9,19 @@ use anyhow::Result;
 use rustix::process::{Pid, kill_process};
 use tokio::process::Command;
 
-use crate::local::LocalCluster;
-use crate::say;
+use crate::local::{Layout, LocalCluster};
 use crate::signals::{Stops, exit_code};
+use crate::{demo, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// How many NodeManagers to start
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=64))]
     nodes: u16,
+
+    /// Add sample queues and tenants, which show borrowing, preemption, a reservation and an explained wait
+    #[arg(long, conflicts_with = "nodes")]
+    demo: bool,
 
     /// A program to run against the cluster, and its arguments
     #[arg(trailing_var_arg = true, value_name = "COMMAND")]
@@ -26,26 +30,41 @@ pub(crate) struct Args {
 
 pub(crate) async fn run(args: Args) -> Result<u8> {
     let mut stops = Stops::watch()?;
-    let cluster = LocalCluster::start(args.nodes).await?;
-    let outcome = match (stops.arrived(), args.command.split_first()) {
-        (Some(stop), _) => Ok(exit_code(stop.signal.as_raw())),
-        (None, Some((program, arguments))) => run_command(program, arguments, cluster.conf(), &mut stops).await,
-        (None, None) => serve(cluster.conf(), &mut stops).await,
+    let cluster = LocalCluster::start(if args.demo { demo::LAYOUT } else { Layout::plain(args.nodes) }).await?;
+    let attend = async {
+        match (stops.arrived(), args.command.split_first()) {
+            (Some(stop), _) => Ok(exit_code(stop.signal.as_raw())),
+            (None, Some((program, arguments))) => run_command(program, arguments, &cluster, &mut stops).await,
+            (None, None) => serve(&cluster, &mut stops).await,
+        }
+    };
+    let outcome = tokio::select! {
+        biased;
+        outcome = attend => outcome.map_err(Into::into),
+        Err(error) = demo::play(&cluster), if args.demo => Err(error),
     };
     cluster.shut_down().await;
-    Ok(outcome?)
+    outcome
 }
 
-async fn serve(conf: &Path, stops: &mut Stops) -> io::Result<u8> {
+async fn serve(cluster: &LocalCluster, stops: &mut Stops) -> io::Result<u8> {
+    announce_console(cluster);
     say("the cluster is up until you press Ctrl-C; in another shell, point clients at it with this line");
-    writeln!(io::stdout(), "{}", export_line(conf))?;
+    writeln!(io::stdout(), "{}", export_line(cluster.conf()))?;
     stops.next().await;
     Ok(0)
 }
 
 /// The command shares this process's group and terminal, so that it can be interactive.
-async fn run_command(program: &OsString, arguments: &[OsString], conf: &Path, stops: &mut Stops) -> io::Result<u8> {
+async fn run_command(
+    program: &OsString,
+    arguments: &[OsString],
+    cluster: &LocalCluster,
+    stops: &mut Stops,
+) -> io::Result<u8> {
+    let conf = cluster.conf();
     let _ = writeln!(io::stderr(), "{}", export_line(conf));
+    announce_console(cluster);
     let mut command = Command::new(program);
     // Spark reads both folders, so one left over from another cluster would mix its keys with these.
     command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
@@ -69,6 +88,10 @@ async fn run_command(program: &OsString, arguments: &[OsString], conf: &Path, st
             }
         }
     }
+}
+
+fn announce_console(cluster: &LocalCluster) {
+    say(&format!("the console is at {}", cluster.console_url()));
 }
 
 fn export_line(conf: &Path) -> String {

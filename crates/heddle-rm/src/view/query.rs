@@ -1,10 +1,11 @@
 //! Searching the apps.
 
+use std::collections::HashSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use heddle_core::AppRecord;
-use heddle_model::{AppState, FinalStatus, Time};
+use heddle_model::{AppId, AppState, FinalStatus, Time};
 
 use super::{AppView, Caller};
 use crate::apps::{Found, Term};
@@ -22,9 +23,11 @@ pub struct AppQuery {
     /// A name or a path. The queues below it count too.
     pub queue: Option<String>,
     pub final_status: Option<FinalStatus>,
+    /// Whether it must want a container that it does not have.
+    pub only_waiting: bool,
     /// The whole name.
     pub name: Option<String>,
-    /// Part of the id, name or user, in any case.
+    /// Part of the id, name, user, queue, type or a tag, in any case.
     pub text: Option<String>,
     pub submitted: Option<RangeInclusive<Time>>,
     /// An app that has not finished counts as having done so at time 0, as in Hadoop.
@@ -49,6 +52,8 @@ impl Caller {
     pub async fn apps(&self, query: &AppQuery) -> AppPage {
         let queue = query.queue.as_deref().map(|name| self.queue_path(name).unwrap_or_else(|| name.into()));
         let text = query.text.as_deref().map(|text| text.trim().to_lowercase());
+        let waiting: Option<HashSet<AppId>> =
+            query.only_waiting.then(|| self.cluster.books.read().demands().map(|demand| demand.app).collect());
         let page = query.offset..query.offset.saturating_add(query.limit.unwrap_or(usize::MAX));
         let (mut total, mut found) = (0, Vec::new());
         for (number, piece) in self.cluster.candidates(query.terms()).enumerate() {
@@ -57,6 +62,7 @@ impl Caller {
             }
             for (link, record) in piece {
                 if query.passes(&record)
+                    && waiting.as_ref().is_none_or(|waiting| waiting.contains(&record.id()))
                     && queue.as_ref().is_none_or(|queue| is_within(&record.queue, queue))
                     && text.as_ref().is_none_or(|text| mentions(&record, text))
                 {
@@ -122,6 +128,10 @@ fn is_within(path: &str, above: &str) -> bool {
 
 fn mentions(record: &AppRecord, lower_case: &str) -> bool {
     let submission = &record.submission;
-    [&*submission.name, &submission.user].iter().any(|text| text.to_lowercase().contains(lower_case))
+    let texts = [&*submission.name, &submission.user, &record.queue, &submission.kind];
+    texts
+        .into_iter()
+        .chain(submission.tags.iter().map(String::as_str))
+        .any(|text| text.to_lowercase().contains(lower_case))
         || record.id().to_string().contains(lower_case)
 }

@@ -80,13 +80,17 @@ impl FromRequestParts<Api> for Call {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Call, Fault> {
         let Ok(format) = Format::from_request_parts(parts, api).await;
         let Ok(params) = Params::from_request_parts(parts, api).await;
-        let user = params.text("user.name").unwrap_or(&api.view.settings().web_access.static_user);
-        if user.len() > LONGEST_USER || user.contains(char::is_control) {
-            return Err(Fault::bad_request(format_args!("user.name must be a name of at most {LONGEST_USER} bytes")));
-        }
-        let caller = api.view.caller(user).await;
+        let caller = named_caller(&api.view, &params).await?;
         Ok(Call { view: api.view.clone(), pace: api.pace.clone(), caller, format, params })
     }
+}
+
+pub(crate) async fn named_caller(view: &View, params: &Params) -> Result<Caller, Fault> {
+    let user = params.text("user.name").unwrap_or(&view.settings().web_access.static_user);
+    if user.len() > LONGEST_USER || user.contains(char::is_control) {
+        return Err(Fault::bad_request(format_args!("user.name must be a name of at most {LONGEST_USER} bytes")));
+    }
+    Ok(view.caller(user).await)
 }
 
 impl Call {

@@ -27,6 +27,7 @@ pub(super) async fn list(call: Call) -> Answer {
     let final_status = params.text("finalStatus").map(|text| one_of("finalStatus", text, &FINAL_STATUSES));
     let text = |name| params.text(name).map(str::to_owned);
     let query = AppQuery {
+        only_waiting: false,
         states: states.iter().filter_map(|name| known_state(name)).collect(),
         tags: params.list("applicationTags")?,
         kinds: params.list("applicationTypes")?,

@@ -1,12 +1,13 @@
 //! The configuration folder of a local cluster, which its daemons and its clients share.
 
-use std::fs::DirBuilder;
+use std::collections::BTreeMap;
+use std::fs::{self, DirBuilder};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::{env, io, thread};
 
-use heddle_conf::write_properties;
+use heddle_conf::{NodeSettings, write_properties};
 use heddle_rm::Addresses;
 
 /// Spark's default driver and two executors take over 4 GiB, and use little of it in a small job.
@@ -20,7 +21,30 @@ const INHERITED: &str = "PATH,LANG,LC_ALL,TZ,JAVA_HOME,HADOOP_HOME,HADOOP_COMMON
 /// Flink brings none of Hadoop's jars, and has its users name them in `HADOOP_CLASSPATH`.
 const CLASS_PATH: &str = "$HADOOP_CONF_DIR,$HADOOP_CLASSPATH";
 
+/// What differs between one local cluster and another.
+#[derive(Clone, Copy)]
+pub(crate) struct Layout {
+    pub(crate) nodes: u16,
+    /// For `yarn-site.xml`, in place of any usual values.
+    pub(crate) keys: &'static [(&'static str, &'static str)],
+    /// Each key follows `yarn.scheduler.capacity.`.
+    pub(crate) queues: &'static [(&'static str, &'static str)],
+    /// Lines of `HOST /RACK`.
+    pub(crate) racks: Option<&'static str>,
+    /// Changes the settings of the node with this number, from 1.
+    pub(crate) fit_node: fn(u16, &mut NodeSettings),
+}
+
+impl Layout {
+    pub(crate) fn plain(nodes: u16) -> Layout {
+        let queues =
+            &[("root.queues", "default"), ("root.default.capacity", "100"), ("maximum-am-resource-percent", "0.5")];
+        Layout { nodes, keys: &[], queues, racks: None, fit_node: |_, _| {} }
+    }
+}
+
 pub(super) struct Site {
+    layout: Layout,
     pub(super) conf: PathBuf,
     scratch: PathBuf,
     node_mib: u64,
@@ -29,11 +53,13 @@ pub(super) struct Site {
 
 impl Site {
     /// The nodes split the machine, but each is large enough for a job even if they then promise more than there is.
-    pub(super) fn new(folder: &Path, nodes: u16) -> Site {
+    pub(super) fn new(folder: &Path, layout: Layout) -> Site {
+        let nodes = layout.nodes;
         let machine = rustix::system::sysinfo();
         let machine_mib = (machine.totalram as u64 * u64::from(machine.mem_unit)) >> 20;
         let cores = thread::available_parallelism().map_or(1, usize::from);
         Site {
+            layout,
             conf: folder.join("conf"),
             scratch: folder.join("tmp"),
             node_mib: (machine_mib * 4 / 5 / u64::from(nodes) / 1024 * 1024).max(LEAST_NODE_MIB),
@@ -44,13 +70,20 @@ impl Site {
     /// Until the RM has its ports, the files ask for any free ones.
     pub(super) fn write(&self, rm: Option<Addresses>) -> io::Result<()> {
         DirBuilder::new().recursive(true).mode(0o755).create(&self.conf)?;
-        let core =
-            [("hadoop.tmp.dir", self.scratch.display().to_string()), ("ipc.client.connect.max.retries", "2".into())];
+        let mut core = vec![
+            ("hadoop.tmp.dir", self.scratch.display().to_string()),
+            ("ipc.client.connect.max.retries", "2".into()),
+        ];
+        if let Some(racks) = self.layout.racks {
+            let table = self.conf.join("racks");
+            fs::write(&table, racks)?;
+            core.push(("net.topology.node.switch.mapping.impl", "org.apache.hadoop.net.TableMapping".into()));
+            core.push(("net.topology.table.file.name", table.display().to_string()));
+        }
         write_properties(&self.conf.join("core-site.xml"), core)?;
-        write_properties(&self.conf.join("yarn-site.xml"), self.yarn(rm))?;
-        let queues =
-            [("root.queues", "default"), ("root.default.capacity", "100"), ("maximum-am-resource-percent", "0.5")];
-        let queues = queues.map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value));
+        let own = self.layout.keys.iter().map(|&(key, value)| (key.to_owned(), value.to_owned()));
+        write_properties(&self.conf.join("yarn-site.xml"), self.yarn(rm).chain(own).collect::<BTreeMap<_, _>>())?;
+        let queues = self.layout.queues.iter().map(|(key, value)| (format!("yarn.scheduler.capacity.{key}"), value));
         write_properties(&self.conf.join("capacity-scheduler.xml"), queues)
     }
 

@@ -22,7 +22,8 @@ fn it_exits_as_a_shell_would() {
     let sandbox = Sandbox::new();
     let quiet = sandbox.heddle(&["up", "--", "sh", "-c", "exit 7"]);
     quiet.exited(7);
-    assert_eq!(quiet.stderr.lines().count(), 1, "{}", quiet.stderr);
+    assert_eq!(quiet.stderr.lines().count(), 2, "{}", quiet.stderr);
+    quiet.assert_said("the console is at http://127.0.0.1:");
     sandbox.heddle(&["up", "--", "sh", "-c", "kill -KILL $$"]).exited(137);
     sandbox.heddle(&["up", "--", "./absent"]).exited(127);
     sandbox.heddle(&["up", "--", "./tmp"]).exited(126);

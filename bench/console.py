@@ -1,0 +1,154 @@
+"""Times the console's answers on an RM with 10,000 nodes, 10,000 apps, and thousands of queues, users and reservations.
+
+python3 -B bench/console.py [--heddle PATH]
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+from urllib.request import ProxyHandler, Request, build_opener
+from xml.etree import ElementTree
+
+from programs import Failure, Heddle, output_of
+from trial import await_ports, running
+
+NODES, APPS, NODES_A_RACK, QUEUES, RESERVATIONS = 10_000, 10_000, 40, 2_000, 2_000
+TRIES, PAUSE_S, LIMIT_MS, PATIENCE_S = 10, 0.3, 200, 600
+ROUTES = [
+    "overview",
+    "queues",
+    "queues?queue=root.g0.q0",
+    "queues?q=7",
+    "apps",
+    "apps?state=waiting&offset=1000",
+    "apps?q=no-such-app",
+    "apps/APP",
+    "nodes",
+    "nodes?q=127.1.39",
+    "plan",
+    "plan?span=604800",
+    "bandwidth",
+]
+
+
+class Web:
+    def __init__(self, conf: Path) -> None:
+        site = ElementTree.parse(conf / "yarn-site.xml")
+        self.address = site.findtext("property[name='yarn.resourcemanager.webapp.address']/value")
+        self.opener = build_opener(ProxyHandler({}))
+
+    def call(self, path: str, body: object = None) -> bytes:
+        data = None if body is None else json.dumps(body).encode()
+        request = Request(f"http://{self.address}/{path}", data, {"Content-Type": "application/json"})
+        with self.opener.open(request, timeout=PATIENCE_S) as response:
+            return bytes(response.read())
+
+    def ask(self, route: str) -> dict[str, Any]:
+        return dict(json.loads(self.call(f"console/api/{route}")))
+
+
+def add_keys(file: Path, keys: dict[str, str]) -> None:
+    tree = ElementTree.parse(file)
+    for key, value in keys.items():
+        row = ElementTree.SubElement(tree.getroot(), "property")
+        ElementTree.SubElement(row, "name").text, ElementTree.SubElement(row, "value").text = key, value
+    tree.write(file)
+
+
+def widen(conf: Path) -> None:
+    """Adds racks, and makes idle queues and a plan of the two queues that this load leaves unused."""
+    hosts = (f"127.1.{node // 250}.{1 + node % 250} /rack{node // NODES_A_RACK:03}\n" for node in range(NODES))
+    (conf / "racks").write_text("".join(hosts))
+    site = {
+        "net.topology.node.switch.mapping.impl": "org.apache.hadoop.net.TableMapping",
+        "net.topology.table.file.name": str(conf / "racks"),
+        "yarn.resourcemanager.reservation-system.enable": "true",
+    }
+    add_keys(conf / "yarn-site.xml", site)
+    names = [f"team{number}" for number in range(QUEUES)]
+    queues = {"quiet.reservable": "true", "noisy.queues": ",".join(names)}
+    queues |= {f"noisy.{name}.capacity": "1w" for name in names}
+    add_keys(conf / "capacity-scheduler.xml", {f"yarn.scheduler.capacity.root.{k}": v for k, v in queues.items()})
+
+
+def book(web: Web, number: int) -> None:
+    arrival = int(time.time() + 60 + 20 * number) * 1000
+    stage = {"capability": {"memory": 1024, "vCores": 1}, "num-containers": 1 + number % 40, "duration": 1_800_000}
+    definition = {
+        "reservation-name": f"batch {number}",
+        "arrival": arrival,
+        "deadline": arrival + 2_000_000,
+        "recurrence-expression": "3600000" if number % 10 == 0 else "0",
+        "reservation-requests": {"reservation-request": [stage]},
+    }
+    new = json.loads(web.call("ws/v1/cluster/reservation/new-reservation", {}))["reservation-id"]
+    body = {"queue": "quiet", "reservation-id": new, "reservation-definition": definition}
+    web.call(f"ws/v1/cluster/reservation/submit?user.name=user{number}", body)
+
+
+def await_that(what: str, is_so: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_S
+    while not is_so():
+        if time.monotonic() > deadline:
+            raise Failure(f"gave up waiting for {what}")
+        time.sleep(1)
+
+
+def report(web: Web) -> bool:
+    """Says whether every answer came in time."""
+    app = web.ask("apps?state=active")["apps"]["rows"][0]["id"]
+    print(f"{'Route':32} {'KiB':>5} {'Median ms':>10} {'Slowest ms':>11}")
+    slowest = 0.0
+    for route in ROUTES:
+        times = []
+        for _ in range(TRIES):
+            time.sleep(PAUSE_S)
+            began = time.perf_counter()
+            size = len(web.call(f"console/api/{route.replace('APP', app)}"))
+            times.append(1000 * (time.perf_counter() - began))
+        print(f"{route:32} {size / 1024:5.1f} {statistics.median(times):10.1f} {max(times):11.1f}", flush=True)
+        slowest = max(slowest, *times)
+    return slowest < LIMIT_MS
+
+
+def measure(heddle: Heddle, conf: Path) -> bool:
+    bench = [str(heddle.binary), "bench", "users"]
+    output_of(*bench, "--write-conf", str(conf))
+    widen(conf)
+    web = Web(conf)
+    load = [*bench, "--conf", str(conf), f"--nodes={NODES}", f"--duration={3 * PATIENCE_S}s"]
+    with running(heddle.rm_command("users", conf), conf / "rm.log") as rm:
+        await_ports(rm, conf)
+        with running(load, conf / "bench.log") as generator:
+            print(f"Loading the RM whose console is at http://{web.address}/", file=sys.stderr)
+            await_that("the apps", lambda: generator.poll() is not None or web.ask("overview")["apps"] >= APPS)
+            for number in range(RESERVATIONS if generator.poll() is None else 0):
+                book(web, number)
+            is_quick = generator.poll() is None and report(web)
+            if generator.poll() is not None:
+                raise Failure(f"the load ended early: {(conf / 'bench.log').read_text()}")
+            return is_quick
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--heddle", type=Path, help="the program to measure [default: a new release build]")
+    path = parser.parse_args().heddle
+    try:
+        with tempfile.TemporaryDirectory(prefix="heddle-console-") as folder:
+            if not measure(Heddle.at(path) if path else Heddle.build(), Path(folder)):
+                raise Failure(f"an answer took {LIMIT_MS} ms or more")
+    except Failure as failure:
+        sys.exit(f"bench/console.py: {failure}")
+
+
+if __name__ == "__main__":
+    main()
