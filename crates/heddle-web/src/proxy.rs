@@ -16,7 +16,7 @@ use axum::Router;
 use axum::body::{Body, HttpBody};
 use axum::extract::{Path, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{any, get};
 use heddle_model::AppId;
 use heddle_rm::{Addresses, Tracking, View};
@@ -33,6 +33,7 @@ const LONGEST_EXCHANGE: Duration = Duration::from_secs(600);
 const METHODS: [Method; 6] = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 /// Hadoop's `AmIpFilter` sends here whoever comes to an AM from another address than the proxy's.
 const BOUNCED: &str = "/proxy/redirect/";
+const TO_CONSOLE: &str = r#"<!DOCTYPE html><meta http-equiv="refresh" content="0; url=/"><a href="/">Heddle</a>"#;
 
 struct Proxy {
     view: View,
@@ -45,7 +46,8 @@ struct Refusal(StatusCode, String);
 
 pub(crate) fn routes(view: View, own: Addresses) -> Router {
     let proxy = Proxy { dialler: Dialler::new(view.clone(), own), slots: Slots::default(), view };
-    let to_console = get(async || found("/"));
+    // Tools take a 200 from this path for the sign of an active RM, and a redirect for that of a standby.
+    let to_console = get(async || Html(TO_CONSOLE));
     Router::new()
         .route("/proxy/{*path}", any(visit))
         .route("/cluster", to_console.clone())

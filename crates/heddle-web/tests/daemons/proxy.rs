@@ -106,7 +106,6 @@ async fn redirects_come_back_through_the_proxy_and_are_never_followed() {
         (format!("/proxy/{app}/go/http://{server}/jobs/"), 307, format!("/proxy/{app}/jobs/")),
         (format!("/proxy/{app}/go/%2Fws/v1/cluster"), 307, format!("/proxy/{app}/ws/v1/cluster")),
         (format!("/proxy/{app}/go/http://{other}/x"), 303, format!("http://{other}/x")),
-        ("/cluster".to_owned(), 302, "/".to_owned()),
         (format!("/cluster/app/{app}"), 302, format!("/#/apps/{app}")),
     ] {
         let reply = rig.get(&path).await;

@@ -22,6 +22,8 @@ fn totals_nodes_queues_and_beans_agree_on_what_runs() {
     let apps = json!({"appsSubmitted": 2, "appsCompleted": 1, "appsRunning": 1, "containersAllocated": 2});
     assert_includes(&metrics, &apps);
     assert_includes(&metrics, &json!({"totalMB": 12288, "availableMB": 8192, "activeNodes": 1, "lostNodes": 0}));
+    let front = api.fetch("/cluster");
+    assert!(front.status == 200 && front.body.contains("url=/"), "{}", front.head);
     assert_has(&api.xml("/ws/v1/cluster"), &["<clusterInfo>", "<state>STARTED</state>"]);
 
     let node = api.get("nodes?states=running")["nodes"]["node"][0].take();
