@@ -41,7 +41,7 @@ const LIMITED: Job =
     Job { user: "carol", name: "explore-churn", start: 20, tasks: 6, mib: 1024, steps: 55, exit_code: 0 };
 const BOOKED: Job = Job { user: "dana", name: "sales-report", start: 32, tasks: 3, mib: 2048, steps: 50, exit_code: 0 };
 /// Its short tasks keep the scheduler at work.
-const CHATTY: Job = Job { user: "ivan", name: "poll-sensors", start: 26, tasks: 200, mib: 128, steps: 2, exit_code: 0 };
+const CHATTY: Job = Job { user: "ivan", name: "poll-sensors", start: 26, tasks: 300, mib: 128, steps: 1, exit_code: 0 };
 const BROKEN: Job =
     Job { user: "frank", name: "import-vendors", start: 24, tasks: 1, mib: 1024, steps: 2, exit_code: 3 };
 

@@ -67,7 +67,7 @@ async fn run_command(
     announce_console(cluster);
     let mut command = Command::new(program);
     // Spark reads both folders, so one left over from another cluster would mix its keys with these.
-    command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR");
+    command.args(arguments).env("HADOOP_CONF_DIR", conf).env_remove("YARN_CONF_DIR").kill_on_drop(true);
     let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {

@@ -57,7 +57,8 @@ fn timeline(frame: &Frame, plan: &PlanView, wish: &Wish) -> Value {
     let step = span * 1000 / MOMENTS;
     let from = (frame.now.0 / step - MOMENTS / 10) * step;
     let shown = Time(from)..Time(from + MOMENTS * step);
-    let times = Vec::from_iter((0..MOMENTS).map(|index| from + index * step));
+    let mut times = Vec::from_iter((0..MOMENTS).map(|index| from + index * step).chain([frame.now.0]));
+    times.sort_unstable();
     let mut booked = vec![0; times.len()];
     for (_, own) in listed.iter().filter(|(_, own)| occurrences(own, &shown).next().is_some()) {
         iter::zip(&mut booked, &times).for_each(|(sum, &time)| *sum += frame.one(&own.load_at(Time(time)).amount));

@@ -45,7 +45,7 @@ def read_why_it_waits(page: Page) -> None:
     expect(link).to_be_visible()
     assert_only_text(page)
     link.click()
-    expect(section(page, "Why it waits")).to_contain_text("root.default")
+    expect(section(page, "Why it waits")).to_contain_text("there is no room on the 1 node")
     expect(page.get_by_role("heading", level=1)).to_contain_text(HOSTILE)
     expect(page.get_by_role("main")).to_contain_text("<b>tag</b>")
     assert "/#/apps/application_" in page.url
