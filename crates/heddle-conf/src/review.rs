@@ -7,7 +7,7 @@ use std::time::Duration;
 use heddle_model::{Resource, SchedulerKind, SchedulerPolicy};
 
 use crate::capacity::{self, PREFIX};
-use crate::node::{NODE_FILES, NodeSettings};
+use crate::node::{NODE_FILES, NodeSettings, NodeSize};
 use crate::problem::{ConfError, Origin, Problem, Source};
 use crate::reader::Reader;
 use crate::rm::RmSettings;
@@ -27,6 +27,8 @@ pub struct Review {
     pub files: Vec<PathBuf>,
     /// `None` if the scheduler's own settings have errors.
     pub policy: Option<SchedulerPolicy>,
+    /// What they give a node, even if an NM would refuse them for something else.
+    pub node_size: Option<NodeSize>,
     reader: Option<Reader>,
 }
 
@@ -97,9 +99,10 @@ impl Review {
         let policy = Some(scheduler::read(&mut reader, Duration::from_secs(1))).filter(|_| !reader.has_errors());
         let allocation_file = RmSettings::read(&mut reader).allocation_file;
         let (errors, mut warnings) = reader.take_problems();
+        let mut node_size = None;
         let (mut node_errors, node_warnings) = match of_node {
             Ok(mut reader) => {
-                NodeSettings::read(&mut reader);
+                node_size = Some(NodeSettings::read(&mut reader).size);
                 reader.take_problems()
             }
             Err(error) => (error.problems, Vec::new()),
@@ -116,7 +119,7 @@ impl Review {
             );
         }
         let files = reader.files().iter().cloned().chain(allocation_file.filter(|file| file.exists())).collect();
-        Review { errors, node_errors, warnings, files, policy, reader: Some(reader) }
+        Review { errors, node_errors, warnings, files, policy, node_size, reader: Some(reader) }
     }
 
     /// A file of queues that the RM passes over is most likely the one that the operator has in mind.

@@ -174,7 +174,12 @@ impl Core {
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
-        self.timers.first().map(|&(due, _)| due).into_iter().chain(self.scheduler.next_deadline()).min()
+        self.next_timer().into_iter().chain(self.scheduler.next_round()).min()
+    }
+
+    /// The next deadline that is not a round of preemption.
+    pub fn next_timer(&self) -> Option<Time> {
+        self.timers.first().map(|&(due, _)| due).into_iter().chain(self.scheduler.next_timer()).min()
     }
 
     /// See [`Scheduler::publish`].

@@ -63,8 +63,18 @@ impl Scheduler {
 
     /// When a pass is due even if nothing else happens.
     pub fn next_deadline(&self) -> Option<Time> {
+        self.next_timer().into_iter().chain(self.next_round()).min()
+    }
+
+    /// Of preemption. There is one at each interval while anything waits.
+    pub fn next_round(&self) -> Option<Time> {
+        self.preemption.next_round
+    }
+
+    /// The next deadline that is not a round's.
+    pub fn next_timer(&self) -> Option<Time> {
         let (delay, idle_queue) = (self.delays.first().map(|due| due.0), self.idle_queues.first().map(|due| due.0));
-        [delay, idle_queue, self.preemption.next_round, self.bandwidth.due].into_iter().flatten().min()
+        [delay, idle_queue, self.bandwidth.due].into_iter().flatten().min()
     }
 
     pub(crate) fn rerank(&mut self, app: AppKey) {

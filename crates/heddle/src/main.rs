@@ -77,6 +77,15 @@ enum Command {
         #[command(flatten)]
         args: check::Args,
     },
+    /// Replay a workload on a simulated clock, to see what a configuration or a change to it would do
+    ///
+    /// It only reads files, and writes one report. It exits with 3 if some apps could never finish.
+    Simulate {
+        #[command(flatten)]
+        conf: Conf,
+        #[command(flatten)]
+        args: heddle_replay::Args,
+    },
     /// Put a load of fake nodes and applications on a ResourceManager, and measure it
     ///
     /// It starts a ResourceManager of its own unless --rm or --conf names one, and it never reads HADOOP_CONF_DIR.
@@ -141,6 +150,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Completions { shell } => print_completions(shell).map(|()| 0),
             Command::Explain { conf, args } => explain::run(&conf.required()?, args).await,
             Command::Check { conf, args } => check::run(conf.folder().as_deref(), &args),
+            Command::Simulate { conf, args } => heddle_replay::run(&conf.required()?, &args),
             Command::Bench(args) => bench::run(args).await,
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
             Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),

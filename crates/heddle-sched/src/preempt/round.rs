@@ -156,7 +156,9 @@ impl<'a> Round<'a> {
         let mut waiting = Vec::new();
         for (key, ask) in scheduler.asks.iter().filter(|(_, ask)| ask.partition == partition) {
             let claims = ask.claims;
-            self.count(ask.app, *ask.size() * (claims as i64 - ask.held.len() as i64));
+            if claims != ask.held.len() {
+                self.count(ask.app, *ask.size() * (claims as i64 - ask.held.len() as i64));
+            }
             let is_choosy = scheduler.lines[own_line(partition)].apps.get(ask.app).is_some_and(|spot| spot.delayed);
             // Growth in cores alone would kill for memory that it does not need, under a maximum that is overdrawn.
             if ask.size().memory() > 0

@@ -16,4 +16,5 @@ mod rest;
 mod run;
 mod sandbox;
 mod scheduler;
+mod simulate;
 mod up;

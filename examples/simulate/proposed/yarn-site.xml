@@ -1,0 +1,6 @@
+<configuration>
+  <property>
+    <name>yarn.resourcemanager.scheduler.monitor.enable</name>
+    <value>true</value>
+  </property>
+</configuration>
