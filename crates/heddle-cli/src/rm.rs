@@ -54,5 +54,8 @@ fn explain(error: CallError, address: &str, key: &str) -> anyhow::Error {
         class::ACCESS_CONTROL => "\nYou act as HADOOP_USER_NAME, or else as your login.",
         _ => "",
     };
-    anyhow!("{}{advice}", refusal.message)
+    // Hadoop leaves the class of an exception that it has wrapped in the message.
+    let wrapped =
+        refusal.message.split_once(": ").filter(|(class, _)| class.starts_with("org.") && !class.contains(' '));
+    anyhow!("{}{advice}", wrapped.map_or(refusal.message.as_str(), |(_, message)| message))
 }

@@ -106,8 +106,12 @@ impl Booking {
         let time = |millis: i64| Time(millis.clamp(0, LATEST));
         let sent = report.definition.as_ref().ok_or(BadMessage::Missing("definition"))?.read(types)?;
         let (arrival, deadline, period) = (time(sent.arrival.0), time(sent.deadline.0), time(sent.period).0);
-        let slices =
-            report.slices.iter().map(|slice| (time(slice.start())..time(slice.end()), amounts::read(&slice.amount)));
+        let slices = report.slices.iter().map(|slice| {
+            let (start, end) = (time(slice.start()).0, time(slice.end()).0);
+            // Hadoop counts a recurring one's slices from the start of its period.
+            let shift = if period > 0 { arrival.0 + (start - arrival.0).rem_euclid(period) - start } else { 0 };
+            (Time(start + shift)..Time(end + shift), amounts::read(&slice.amount))
+        });
         let mut slices: Vec<_> =
             slices.filter(|(span, amount)| !span.is_empty() && *amount != Resource::ZERO).collect();
         slices.sort_by_key(|(span, _)| span.start);
@@ -179,5 +183,36 @@ impl Booking {
             "maxAms": self.terms().masters,
             "slices": self.slices.iter().map(slice).collect::<Value>(),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::clock::tests::utc;
+
+    #[test]
+    fn either_rms_recurring_slices_are_brought_to_the_present() {
+        const DAY: i64 = 86_400_000;
+        let (arrival, deadline) = (utc("2030-01-01T21:00").0, utc("2030-01-01T22:00").0);
+        for start in [arrival, arrival % DAY] {
+            let (end, amount) = (Some(start + deadline - arrival), Some(Resource::new(1024, 1).into()));
+            let report = proto::ReservationReport {
+                id: Some(ReservationId::default().into()),
+                definition: Some(proto::Definition {
+                    stages: Some(proto::Stages::default()),
+                    arrival: Some(arrival),
+                    deadline: Some(deadline),
+                    period: Some(DAY.to_string()),
+                    ..Default::default()
+                }),
+                slices: vec![proto::Slice { start: Some(start), end, amount }],
+                ..Default::default()
+            };
+            let booking = Booking::read(&report, "root.p", &ResourceTypes::default()).unwrap();
+            let booking = booking.brought_to(utc("2030-01-05T22:00"));
+            assert_eq!(booking.span(), utc("2030-01-06T21:00")..utc("2030-01-06T22:00"));
+            assert_eq!(booking.window(), booking.span());
+        }
     }
 }
