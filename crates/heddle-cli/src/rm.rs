@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow};
 use heddle_conf::ClientSettings;
 use heddle_wire::protocol;
-use heddle_wire::rpc::{CallError, Client, class};
+use heddle_wire::rpc::{CallError, Client, Login, class};
 use prost::Message;
 
 /// It connects to a port when that is first called.
@@ -15,7 +15,7 @@ pub struct Rm {
 
 impl Rm {
     pub fn new(settings: ClientSettings) -> Result<Rm> {
-        let login = heddle_run::login()?;
+        let login = Login::User(heddle_run::user_name()?);
         let client = Client::new(settings.client.to_string(), protocol::CLIENT, login.clone());
         let admin = Client::new(settings.admin.to_string(), protocol::ADMIN, login);
         Ok(Rm { settings, client, admin })

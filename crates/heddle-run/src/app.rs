@@ -10,7 +10,7 @@ use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::error::Error;
-use crate::{Args, Cluster, login};
+use crate::{Args, Cluster, user_name};
 
 pub(crate) struct App {
     client: Client,
@@ -29,7 +29,7 @@ const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 impl App {
     pub(crate) fn new(cluster: &Cluster) -> Result<App, Error> {
-        let login = login()?;
+        let login = Login::User(user_name()?);
         Ok(App {
             client: Client::new(&cluster.client_address, protocol::CLIENT, login.clone()),
             scheduler: Client::new(&cluster.scheduler_address, protocol::MASTER, login),

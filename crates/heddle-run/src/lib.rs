@@ -7,13 +7,14 @@ mod explanation;
 mod files;
 mod job;
 mod launch;
-mod login;
 mod logs;
 mod output;
 mod places;
 mod reasons;
 mod roster;
 mod task;
+mod user;
+mod web;
 
 use std::io::{self, Write};
 use std::pin::pin;
@@ -21,8 +22,9 @@ use std::time::Duration;
 
 pub use args::{Args, parse_memory};
 pub use explanation::{ExplainError, Explanation, Wait};
-pub use login::{UnknownUser, login};
 use tokio::time::timeout;
+pub use user::{UnknownUser, user_name};
+pub use web::{Unreachable, WebPort};
 
 use crate::app::App;
 use crate::error::Error;

@@ -1,5 +1,6 @@
 //! Containers' logs for people and for Heddle's own clients: a node serves them, and the RM relays them.
 
+mod app;
 pub(crate) mod node;
 pub(crate) mod page;
 pub(crate) mod relay;

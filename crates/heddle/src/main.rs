@@ -55,6 +55,8 @@ enum Command {
     Queues(Remote<heddle_cli::Queues>),
     /// List the nodes, and how full and how healthy they are
     Nodes(Remote<heddle_cli::Nodes>),
+    /// Print or follow the logs of an application or a container
+    Logs(Remote<heddle_cli::Logs>),
     /// Kill applications
     Kill(Remote<heddle_cli::Kill>),
     /// Watch the cluster, its busy queues and its largest applications
@@ -144,6 +146,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Apps(command) => command.run().await,
             Command::Queues(command) => command.run().await,
             Command::Nodes(command) => command.run().await,
+            Command::Logs(command) => command.run().await,
             Command::Kill(command) => command.run().await,
             Command::Top(command) => command.run().await,
             Command::Admin(command) => command.run().await,

@@ -10,7 +10,7 @@ use axum::extract::{Path, Query, State};
 use axum::http::{Request, Response, StatusCode, header};
 use axum::routing::get;
 use heddle_model::ContainerId;
-use heddle_rm::{DeclinedKind, View};
+use heddle_rm::{Caller, DeclinedKind, View};
 use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
@@ -18,7 +18,7 @@ use tokio::time::timeout;
 
 use super::page::segment;
 use super::{COMPLETE, Failure, Listing, MARK, NODE_PREFIX, PIECE_BYTES, Piece, PieceQuery, SIZE, START};
-use super::{container_id, stock};
+use super::{app, container_id, stock};
 use crate::client::{Patience, exchange};
 
 /// Further readers wait their turn.
@@ -50,9 +50,18 @@ struct Visitor {
 
 pub(crate) fn routes(view: View) -> Router {
     Router::new()
+        .route("/logs/apps/{app}", get(containers))
         .route("/logs/{container}", get(files))
         .route("/logs/{container}/{name}", get(piece))
         .with_state(Arc::new(Relay { view, turns: Semaphore::new(READS_AT_ONCE) }))
+}
+
+async fn containers(
+    State(relay): State<Arc<Relay>>,
+    Path(app): Path<String>,
+    Query(visitor): Query<Visitor>,
+) -> Result<Response<Body>, Failure> {
+    app::containers(&relay.caller(visitor).await, &app)
 }
 
 async fn files(
@@ -87,9 +96,13 @@ async fn piece(
 }
 
 impl Relay {
+    async fn caller(&self, visitor: Visitor) -> Caller {
+        self.view.caller(visitor.name.as_deref().unwrap_or("dr.who")).await
+    }
+
     async fn locate(&self, container: &str, visitor: Visitor) -> Result<Source, Failure> {
         let container = container_id(container)?;
-        let caller = self.view.caller(visitor.name.as_deref().unwrap_or("dr.who")).await;
+        let caller = self.caller(visitor).await;
         let found = caller.container(container).map_err(|declined| match declined.kind {
             DeclinedKind::Forbidden => Failure(StatusCode::FORBIDDEN, declined.message),
             _ => unknown(container),

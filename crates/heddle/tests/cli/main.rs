@@ -9,6 +9,7 @@ mod console;
 mod daemons;
 mod demo;
 mod explain;
+mod logs_command;
 mod peers;
 mod places;
 mod reserve;

@@ -2,18 +2,12 @@
 
 use std::env;
 
-use heddle_wire::rpc::Login;
-
 #[derive(Debug, thiserror::Error)]
 #[error("cannot tell who you are, so set HADOOP_USER_NAME: {0}")]
 pub struct UnknownUser(whoami::Error);
 
 /// `HADOOP_USER_NAME`, or else the user who runs this process.
-pub fn login() -> Result<Login, UnknownUser> {
-    user_name().map(Login::User)
-}
-
-pub(crate) fn user_name() -> Result<String, UnknownUser> {
+pub fn user_name() -> Result<String, UnknownUser> {
     let named = env::var("HADOOP_USER_NAME").ok().filter(|name| !name.is_empty());
     named.map_or_else(whoami::username, Ok).map_err(UnknownUser)
 }
