@@ -122,19 +122,20 @@ impl Filter {
             true => self.states.iter().filter_map(named).collect(),
             false => LIVE.to_vec(),
         };
-        let queues = match &self.queue {
-            Some(name) => queues::fetch(rm, name.trim()).await?.into_iter().map(|queue| queue.path).collect(),
-            None => Vec::new(),
-        };
         let request = proto::AppsRequest {
             states: states.into_iter().map(Into::into).collect(),
             users: self.users.clone(),
-            queues,
             app_types: self.types.clone(),
             tags: self.tags.iter().map(|tag| tag.to_lowercase()).collect(),
             ..Default::default()
         };
-        App::list(rm, &request).await
+        let mut apps = App::list(rm, &request).await?;
+        // The RM's own filter takes leaves, and would miss one that has since gone, such as a reservation's.
+        if let Some(name) = &self.queue {
+            let top = format!("{}.", queues::fetch(rm, name.trim()).await?[0].path);
+            apps.retain(|app| format!("{}.", app.report.queue()).starts_with(&top));
+        }
+        Ok(apps)
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::amounts::{self, gauge, memory, state_name};
 use crate::screen::Listing;
-use crate::table::table;
+use crate::table::table_sparing;
 use crate::{Action, Rm};
 
 #[derive(clap::Args)]
@@ -53,7 +53,7 @@ impl Action for Nodes {
             [] => "No nodes.".to_owned(),
             _ => {
                 let headings = ["NODE", "STATE", "RACK", "LABEL", "MEMORY", "IN USE", "CORES", "CONTAINERS", "HEALTH"];
-                table(headings, shown.iter().map(Node::row))
+                table_sparing(&["IN USE", "CONTAINERS", "RACK"], headings, shown.iter().map(Node::row))
             }
         })
     }

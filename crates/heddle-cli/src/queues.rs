@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::amounts::{self, gauge, memory, state_name};
 use crate::screen::{print_json, print_line};
-use crate::table::table;
+use crate::table::table_sparing;
 use crate::{Action, Rm};
 
 #[derive(clap::Args)]
@@ -83,7 +83,7 @@ pub(crate) fn tabulate<'a>(queues: impl IntoIterator<Item = &'a Queue>) -> Strin
     };
     let headings =
         ["QUEUE", "USED", "OF GUARANTEE", "GUARANTEE", "MAXIMUM", "ASKED", "CORES", "RUNNING", "WAITING", "NOTE"];
-    table(headings, queues.into_iter().map(row))
+    table_sparing(&["CORES", "MAXIMUM", "OF GUARANTEE"], headings, queues.into_iter().map(row))
 }
 
 /// Under a fair file a queue's name is its path.

@@ -18,7 +18,7 @@ use self::timeline::Timeline;
 use self::words::{EXAMPLE, Wish, read_moment};
 use crate::clock::Clock;
 use crate::screen::{Listing, Screen, note, one_line, print_json, print_line};
-use crate::table::{fields, table};
+use crate::table::{fields, table_sparing};
 use crate::{Action, Rm, amounts};
 
 const WORDS: &str = "\
@@ -184,7 +184,11 @@ impl Desk<'_> {
         };
         listing.show(&bookings, self.json.then_some(|booking: &Booking| booking.as_json(now)), |shown| match shown {
             [] => "No reservations.".to_owned(),
-            _ => table(["RESERVATION", "STATE", "QUEUE", "USER", "NAME", "WHEN", "WHAT"], shown.iter().map(row)),
+            _ => table_sparing(
+                &["WHAT", "USER", "QUEUE", "NAME"],
+                ["RESERVATION", "STATE", "QUEUE", "USER", "NAME", "WHEN", "WHAT"],
+                shown.iter().map(row),
+            ),
         })
     }
 

@@ -12,11 +12,21 @@ const NARROWEST_LAST: usize = 12;
 
 /// The last column is for free text, and is cut to fit a terminal. A column with no text is left out.
 pub(crate) fn table<const N: usize>(headings: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
-    table_within(Screen::of_terminal().map(|screen| screen.width), headings, rows)
+    table_sparing(&[], headings, rows)
+}
+
+/// On a terminal that is too narrow, the `spare` columns are left out, in that order.
+pub(crate) fn table_sparing<const N: usize>(
+    spare: &[&str],
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> String {
+    table_within(Screen::of_terminal().map_or(usize::MAX, |screen| screen.width), spare, headings, rows)
 }
 
 fn table_within<const N: usize>(
-    room: Option<usize>,
+    room: usize,
+    spare: &[&str],
     headings: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
 ) -> String {
@@ -26,7 +36,13 @@ fn table_within<const N: usize>(
         Some((at, widest.max(headings[at].len()).min(WIDEST)))
     };
     let mut columns: Vec<(usize, usize)> = (0..N).filter_map(column).collect();
-    if let (Some(room), [others @ .., (at, last)]) = (room, &mut columns[..])
+    let least = |&(at, width): &(usize, usize)| GAP.len() + if at == N - 1 { width.min(NARROWEST_LAST) } else { width };
+    for heading in spare {
+        if columns.iter().map(least).sum::<usize>().saturating_sub(GAP.len()) > room {
+            columns.retain(|&(at, _)| headings[at] != *heading);
+        }
+    }
+    if let [others @ .., (at, last)] = &mut columns[..]
         && *at == N - 1
     {
         let taken: usize = others.iter().map(|(_, width)| width + GAP.len()).sum();
@@ -65,8 +81,9 @@ mod tests {
     #[test]
     fn columns_line_up_and_the_last_gives_way() {
         let rows = || [["日本", "", "a name\nthat goes on and on"], ["x", "", "b"]].map(|row| row.map(str::to_owned));
-        let text = |room| table_within(room, ["ID", "EMPTY", "NAME"], rows());
-        assert_eq!(text(None), "ID    NAME\n日本  a name that goes on and on\nx     b");
-        assert_eq!(text(Some(20)), "ID    NAME\n日本  a name that g…\nx     b");
+        let text = |room| table_within(room, &["ID"], ["ID", "EMPTY", "NAME"], rows());
+        assert_eq!(text(80), "ID    NAME\n日本  a name that goes on and on\nx     b");
+        assert_eq!(text(20), "ID    NAME\n日本  a name that g…\nx     b");
+        assert_eq!(text(17), "NAME\na name that goes…\nb");
     }
 }

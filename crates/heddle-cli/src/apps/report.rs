@@ -11,7 +11,7 @@ use crate::Rm;
 use crate::amounts::{self, counted, memory, rough_length, state_name};
 use crate::clock::Clock;
 use crate::screen::{note, one_line};
-use crate::table::{fields, table};
+use crate::table::{fields, table, table_sparing};
 
 pub(crate) struct App {
     pub(crate) id: AppId,
@@ -133,7 +133,11 @@ pub(crate) fn tabulate(apps: &[App], now: Time) -> String {
             app.report.name().to_owned(),
         ]
     };
-    table(["APPLICATION", "STATE", "USER", "QUEUE", "MEMORY", "CORES", "DONE", "TIME", "NAME"], apps.iter().map(row))
+    table_sparing(
+        &["CORES", "DONE", "TIME", "QUEUE"],
+        ["APPLICATION", "STATE", "USER", "QUEUE", "MEMORY", "CORES", "DONE", "TIME", "NAME"],
+        apps.iter().map(row),
+    )
 }
 
 impl Details {

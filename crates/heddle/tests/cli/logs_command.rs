@@ -4,18 +4,22 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::cluster::{Cluster, assert_includes};
+use crate::cluster::{Cluster, assert_includes, write_queues};
 use crate::sandbox::{HEDDLE, Process, Sandbox};
 
-fn cluster(site: &[(&str, &str)]) -> Cluster {
-    let mut cluster = Cluster::start(Sandbox::new(), site);
+/// Only an app's owner may see it.
+fn cluster() -> Cluster {
+    let sandbox = Sandbox::new();
+    let nobody = ("root.acl_administer_queue", " ");
+    write_queues(&sandbox, &[("root.queues", "default"), ("root.default.capacity", "100"), nobody]);
+    let mut cluster = Cluster::start(sandbox, &[("yarn.acl.enable", "true"), ("yarn.admin.acl", "boss")]);
     cluster.add_node("127.0.0.3");
     cluster
 }
 
 #[test]
 fn logs_are_followed_to_the_end_and_read_again_after_it() {
-    let mut cluster = cluster(&[]);
+    let mut cluster = cluster();
     let gate = cluster.sandbox.path("gate");
     let script = format!(
         "echo early $HEDDLE_TASK_INDEX; until [ -e '{}' ]; do sleep 0.1; done; printf 'late %s' $HEDDLE_TASK_INDEX >&2",
@@ -44,7 +48,7 @@ fn logs_are_followed_to_the_end_and_read_again_after_it() {
 
 #[test]
 fn one_file_comes_byte_for_byte_or_from_its_last_lines() {
-    let cluster = cluster(&[]);
+    let cluster = cluster();
     let written = cluster.run(&["sh", "-c", "seq 400000; printf '\\033[1mend'"]).finish().exited(0).to_owned();
     let app = cluster.json("apps --all")[0]["id"].take();
     let files = cluster.json(&format!("logs {} --list", app.as_str().unwrap()));
@@ -56,7 +60,7 @@ fn one_file_comes_byte_for_byte_or_from_its_last_lines() {
 
 #[test]
 fn logs_that_cannot_be_had_are_accounted_for() {
-    let mut cluster = cluster(&[("yarn.acl.enable", "true"), ("yarn.admin.acl", "boss")]);
+    let mut cluster = cluster();
     cluster.says("run -n 260 -m 1G true");
     let app = cluster.app(1);
     cluster

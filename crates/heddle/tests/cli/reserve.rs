@@ -53,6 +53,7 @@ fn a_booking_is_run_in_changed_and_cancelled() {
 
     assert_eq!(cluster.says(&format!("reserve cancel {id}")), format!("Cancelled {id}.\n"));
     assert_eq!(cluster.says("reserve list"), "No reservations.\n");
+    assert_includes(&cluster.json("apps --all -q etl"), &json!([{"name": "echo"}]));
     for words in ["cancel ID", "change ID for 1h"] {
         cluster.refuses(&format!("reserve {}", words.replace("ID", id)), "heddle reserve list");
     }
