@@ -152,8 +152,9 @@ impl Outcome {
             tally.waits.sort_unstable();
             tally.turnarounds.sort_unstable();
         }
-        let left = counted(unsubmitted as u64, "app");
-        self.cut = cut.map(|why| format!("The replay was stopped with {left} still to come, because {why}."));
+        let left = (unsubmitted > 0).then(|| format!(" with {} still to come", counted(unsubmitted as u64, "app")));
+        let left = left.unwrap_or_default();
+        self.cut = cut.map(|why| format!("The replay was stopped{left}, because {why}."));
     }
 
     fn both(&mut self, at: usize, change: impl Fn(&mut QueueTally)) {
