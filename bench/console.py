@@ -1,6 +1,6 @@
 """Times the console's answers on an RM with 10,000 nodes, 10,000 apps, and thousands of queues, users and reservations.
 
-python3 -B bench/console.py [--heddle PATH]
+bench/console [--heddle PATH]
 """
 
 from __future__ import annotations
@@ -21,6 +21,8 @@ from programs import Failure, Heddle, output_of
 from trial import await_ports, running
 
 NODES, APPS, NODES_A_RACK, QUEUES, RESERVATIONS = 10_000, 10_000, 40, 2_000, 2_000
+# The load plays these, and one in five is busy. The other apps only stay accepted, and need no connection.
+PLAYED_APPS = 2_000
 TRIES, PAUSE_S, LIMIT_MS, PATIENCE_S = 10, 0.3, 200, 600
 ROUTES = [
     "overview",
@@ -79,6 +81,13 @@ def widen(conf: Path) -> None:
     add_keys(conf / "capacity-scheduler.xml", {f"yarn.scheduler.capacity.root.{k}": v for k, v in queues.items()})
 
 
+def submit(web: Web, number: int) -> None:
+    new = json.loads(web.call("ws/v1/cluster/apps/new-application", {}))["application-id"]
+    queue = f"team{number % QUEUES}"
+    body = {"application-id": new, "application-name": f"job {number}", "queue": queue, "unmanaged-AM": True}
+    web.call(f"ws/v1/cluster/apps?user.name=member{number % QUEUES}", body)
+
+
 def book(web: Web, number: int) -> None:
     arrival = int(time.time() + 60 + 20 * number) * 1000
     stage = {"capability": {"memory": 1024, "vCores": 1}, "num-containers": 1 + number % 40, "duration": 1_800_000}
@@ -104,7 +113,7 @@ def await_that(what: str, is_so: Callable[[], bool]) -> None:
 
 def report(web: Web) -> bool:
     """Says whether every answer came in time."""
-    app = web.ask("apps?state=active")["apps"]["rows"][0]["id"]
+    app = web.ask("apps?queue=root.g0")["apps"]["rows"][0]["id"]
     print(f"{'Route':32} {'KiB':>5} {'Median ms':>10} {'Slowest ms':>11}")
     slowest = 0.0
     for route in ROUTES:
@@ -124,17 +133,26 @@ def measure(heddle: Heddle, conf: Path) -> bool:
     output_of(*bench, "--write-conf", str(conf))
     widen(conf)
     web = Web(conf)
-    load = [*bench, "--conf", str(conf), f"--nodes={NODES}", f"--duration={3 * PATIENCE_S}s"]
+    load = [*bench, f"--conf={conf}", f"--nodes={NODES}", f"--apps={PLAYED_APPS // 5}", "--duration=30m"]
     with running(heddle.rm_command("users", conf), conf / "rm.log") as rm:
         await_ports(rm, conf)
         with running(load, conf / "bench.log") as generator:
             print(f"Loading the RM whose console is at http://{web.address}/", file=sys.stderr)
-            await_that("the apps", lambda: generator.poll() is not None or web.ask("overview")["apps"] >= APPS)
-            for number in range(RESERVATIONS if generator.poll() is None else 0):
+
+            def has_apps(count: int) -> bool:
+                if generator.poll() is not None:
+                    raise Failure(f"the load ended early: {(conf / 'bench.log').read_text()}")
+                return bool(web.ask("overview")["apps"] >= count)
+
+            await_that("the load's apps", lambda: has_apps(PLAYED_APPS))
+            for number in range(RESERVATIONS):
                 book(web, number)
-            is_quick = generator.poll() is None and report(web)
-            if generator.poll() is not None:
-                raise Failure(f"the load ended early: {(conf / 'bench.log').read_text()}")
+            for number in range(APPS - PLAYED_APPS):
+                submit(web, number)
+            await_that("all the apps", lambda: has_apps(APPS))
+            is_quick = report(web)
+            if not has_apps(APPS):
+                raise Failure("apps ended during the measurement")
             return is_quick
 
 
@@ -147,7 +165,7 @@ def main() -> None:
             if not measure(Heddle.at(path) if path else Heddle.build(), Path(folder)):
                 raise Failure(f"an answer took {LIMIT_MS} ms or more")
     except Failure as failure:
-        sys.exit(f"bench/console.py: {failure}")
+        sys.exit(f"bench/console: {failure}")
 
 
 if __name__ == "__main__":
