@@ -61,8 +61,12 @@ fn a_busy_core_is_asked_for_one_reason_and_the_rest_are_said_to_be_unknown() {
     let asked = world.rig.cluster.inbox.len() - before;
     assert!((1..=2).contains(&asked), "{asked}: the explanation, and perhaps the silent node");
 
+    let view = View(world.rig.cluster.clone());
+    assert!(world.rig.run(async { view.backlog() }) >= Duration::from_secs(3));
+
     world.rig.crank.is_held = false;
     world.then("sleep 2");
+    assert_eq!(world.rig.run(async { view.backlog() }), Duration::ZERO);
     let later = waiting(&mut world);
     assert_eq!((later.total, later.unexplained, later.by_cause.values().sum::<usize>()), (30, 0, 30));
 }

@@ -169,3 +169,16 @@ fn describe_amounts(out: &mut Exposition, prefix: &str, whose: &str, amounts: &[
 fn partition(label: &Name) -> &str {
     if label.is_empty() { "(none)" } else { label }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_rm_that_falls_behind_stops_being_ready_long_before_it_stops_being_live() {
+        let statuses = |seconds| {
+            [READY_BACKLOG, LIVE_BACKLOG].map(|limit| keeps_up(Duration::from_secs(seconds), limit).status().as_u16())
+        };
+        assert_eq!([1, 6, 61].map(statuses), [[200, 200], [503, 200], [503, 503]]);
+    }
+}

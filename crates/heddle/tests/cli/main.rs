@@ -12,6 +12,7 @@ mod explain;
 mod logs_command;
 mod peers;
 mod places;
+mod relay;
 mod reserve;
 mod rest;
 mod run;
