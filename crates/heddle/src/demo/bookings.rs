@@ -53,7 +53,7 @@ pub(super) async fn book(cluster: &LocalCluster) -> Result<ReservationId> {
 
 impl Booking {
     async fn submit(&self, cluster: &LocalCluster, now: Time) -> Result<ReservationId> {
-        let mut client = Client::new(&cluster.client_address(), protocol::CLIENT, Login::User(self.user.into()));
+        let mut client = Client::new(cluster.client_address(), protocol::CLIENT, Login::User(self.user.into()));
         let proto::NewReservationReply { id } = client.call("getNewReservation", &proto::Empty {}).await?;
         let definition = proto::Definition::new(&self.definition(now), &ResourceTypes::default());
         let request = proto::ReserveRequest { queue: Some(REPORTS.into()), definition: Some(definition), id };
