@@ -3,12 +3,14 @@
 //! A `world` plays a `script` of `steps` against a `rig`, with fake `node`s and `app`s, and checks `facts`.
 
 mod app;
+mod bandwidth;
 mod cases;
 mod edge;
 mod facts;
 mod files;
 mod node;
 mod plans;
+mod reservations;
 mod rig;
 mod script;
 mod steps;

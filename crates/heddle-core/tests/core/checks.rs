@@ -1,10 +1,12 @@
 //! What the rig checks at every step, from the effects and the public books alone.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use heddle_core::{AppRecord, Effect};
-use heddle_model::{Calculator, ContainerId, ExitStatus, Resource, Time};
-use heddle_sched::{AppKey, Books, Cause, Grant, NodeFacts, NodeKey, Scheduler, Usage};
+use heddle_model::{AppId, AttemptState, Calculator, ContainerId, ExitStatus, ReservationId, Resource, Time};
+use heddle_plan::Reservation;
+use heddle_sched::{AppKey, Books, Cause, Grant, NodeFacts, NodeKey, QueueKey, Scheduler, Usage};
 
 /// The containers, as the effects tell of them.
 #[derive(Default)]
@@ -15,8 +17,31 @@ pub(crate) struct Ledger {
     pub(crate) untold: BTreeMap<ContainerId, Grant>,
     pub(crate) completed: BTreeSet<ContainerId>,
     pub(crate) preempted: Vec<Grant>,
+    /// The apps whose replies wait, and how often one has begun to.
+    pub(crate) held: BTreeSet<AppId>,
+    pub(crate) holds: usize,
+    pub(crate) reservations: BTreeMap<ReservationId, Arc<Reservation>>,
+    /// How many AMs have been started in one.
+    pub(crate) reserved_masters: usize,
     /// The last one that was killed, whose completion follows.
     killed: Option<Grant>,
+}
+
+/// For each queue with a maximum of bandwidth: its ops so far, the credit that leaves it, and when.
+#[derive(Default)]
+pub(crate) struct Budgets(BTreeMap<Arc<str>, (u64, f64, Time)>);
+
+impl Budgets {
+    /// A queue may overdraw by one submission, and by what is charged afterwards.
+    pub(crate) fn are_kept(&mut self, books: &Books, now: Time) {
+        for (_, queue) in books.queues() {
+            let Some(rate) = queue.policy.bandwidth.maximum.map(f64::from) else { continue };
+            let (ops, credit, at) = self.0.entry(queue.path.clone()).or_insert((0, 10.0 * rate, now));
+            *credit = (*credit + rate * now.since(*at).as_secs_f64()).min(10.0 * rate) - (queue.ops - *ops) as f64;
+            (*ops, *at) = (queue.ops, now);
+            assert!(*credit > -150.0, "{} is {credit} ops over its maximum", queue.path);
+        }
+    }
 }
 
 impl Ledger {
@@ -52,7 +77,35 @@ impl Ledger {
                     self.untold.insert(*container, grant);
                 }
             }
+            Effect::Held { app, is_held: true } => {
+                assert!(self.held.insert(*app));
+                self.holds += 1;
+            }
+            Effect::Held { app, is_held: false } => assert!(self.held.remove(app)),
+            Effect::Reserved(new) => _ = self.reservations.insert(new.id, new.clone()),
+            Effect::Unreserved { id, .. } => assert!(self.reservations.remove(id).is_some()),
+            Effect::App(record) if record.attempt().is_some_and(|own| own.state == AttemptState::Allocated) => {
+                self.reserved_masters += usize::from(record.queue.contains("reservation_"));
+            }
             _ => {}
+        }
+    }
+
+    /// A reservation has a queue throughout its window, with exactly what it booked for the moment.
+    pub(crate) fn reservations_are_kept(&self, books: &Books, now: Time) {
+        for own in self.reservations.values() {
+            let queue = books.reservation_queue(books.find_queue(&own.plan).unwrap(), own.id);
+            let window = own.window_after(now);
+            assert!(
+                queue.is_some() || window.as_ref().is_none_or(|window| now < window.start),
+                "{} has no queue",
+                own.id
+            );
+            if let Some(queue) = queue.map(|queue| books.queue(queue)) {
+                let (reserved, booked) = (queue.reserved.as_ref().unwrap(), own.load_at(now));
+                assert!(window.is_some(), "{} has ended", own.id);
+                assert_eq!((reserved.amount, reserved.ops.into()), (booked.amount, booked.ops));
+            }
         }
     }
 
@@ -75,14 +128,27 @@ pub(crate) fn granted(effect: &Effect) -> Option<&Grant> {
     }
 }
 
-pub(crate) fn usage(books: &Books) -> Vec<Resource> {
-    books.queues().map(|(_, queue)| queue.share().used.amount).collect()
+/// What each queue uses, and what its AMs do.
+pub(crate) fn usage(books: &Books) -> BTreeMap<QueueKey, (Resource, Resource)> {
+    books.queues().map(|(key, queue)| (key, (queue.share().used.amount, queue.share().masters))).collect()
 }
 
 /// A queue may be over its maximum once the cluster has shrunk, but no pass takes it further. The root's is the nodes
 /// themselves, which the ledger checks.
-pub(crate) fn maxima_held(books: &Books, before: &[Resource]) {
-    for ((_, queue), &before) in books.queues().zip(before).filter(|((_, queue), _)| queue.parent.is_some()) {
+pub(crate) fn maxima_held(books: &Books, before: &BTreeMap<QueueKey, (Resource, Resource)>) {
+    for (key, queue) in books.queues().filter(|(_, queue)| queue.parent.is_some()) {
+        let (before, masters_before) = before.get(&key).copied().unwrap_or_default();
+        if let Some(reserved) = &queue.reserved {
+            let masters = queue.share().masters.memory();
+            assert!(
+                masters <= reserved.amount.memory().max(masters_before.memory()),
+                "the AMs of {} borrow",
+                queue.path
+            );
+        } else if queue.parent.is_some_and(|parent| books.queue(parent).policy.plan.is_some()) {
+            // A plan's default child takes in the apps of reservations that end, whatever they hold.
+            continue;
+        }
         let (used, most) = (queue.share().used.amount, queue.share().maximum.each_max(before));
         assert!(fits(books, &used, &most), "{} has {used}, over {most}", queue.path);
     }

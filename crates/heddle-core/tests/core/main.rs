@@ -1,5 +1,6 @@
 //! The core and its scheduler, driven on a simulated clock. Only `rig` calls them.
 
+mod bandwidth;
 mod checks;
 mod lifecycles;
 mod placement;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fastrand::Rng;
-use heddle_model::{Amount, Calculator, Ordering, PreemptionPolicy, QueuePolicy, Resource};
+use heddle_model::{Amount, Bandwidth, Calculator, Ordering, PlanPolicy, PreemptionPolicy, QueuePolicy, Resource};
 use heddle_model::{SchedulerKind, SchedulerPolicy, SharePolicy, WithinQueues};
 
 use crate::rig::policy;
@@ -43,9 +43,12 @@ pub(crate) fn random(lasting: u64, rng: &mut Rng) -> SchedulerPolicy {
     policy
 }
 
+/// With the plans, which take apps as leaves do.
 pub(crate) fn leaves(queue: &QueuePolicy, path: &str) -> Vec<String> {
-    let below = queue.children.iter().flat_map(|child| leaves(child, &format!("{path}.{}", child.name)));
-    below.chain(queue.children.is_empty().then(|| path.to_owned())).collect()
+    if queue.children.is_empty() || queue.plan.is_some() {
+        return vec![path.to_owned()];
+    }
+    queue.children.iter().flat_map(|child| leaves(child, &format!("{path}.{}", child.name))).collect()
 }
 
 fn queues(shape: &mut Rng, rng: &mut Rng, is_fair: bool, depth: u32) -> Vec<QueuePolicy> {
@@ -83,6 +86,16 @@ fn queues(shape: &mut Rng, rng: &mut Rng, is_fair: bool, depth: u32) -> Vec<Queu
             queue.children = queues(shape, rng, is_fair, depth - 1);
         }
         queue.ordering = ordering(rng, is_fair, queue.children.is_empty());
+        queue.bandwidth = Bandwidth {
+            guaranteed: pick(rng, &[None, Some(4)]),
+            maximum: pick(shape, &[None, None, None, None, None, Some(20)]),
+        };
+        if queue.children.is_empty() && shape.u8(..3) == 0 {
+            let (window, kind) =
+                (Duration::from_secs(5), if is_fair { SchedulerKind::Fair } else { SchedulerKind::Capacity });
+            queue =
+                queue.into_plan("", kind, PlanPolicy { moves_on_expiry: rng.bool(), window, ..PlanPolicy::default() });
+        }
         queue
     };
     capacities.into_iter().enumerate().map(queue).collect()

@@ -15,7 +15,7 @@ use crate::rig::{EXPIRY_MS, Rig, managed, row, settings};
 fn invariants_hold_whatever_happens() {
     let seeds = std::env::var("HEDDLE_SEEDS").unwrap_or("0..40".to_owned());
     let (first, end) = seeds.split_once("..").expect("a range such as 0..1000");
-    let (mut grants, mut preempted, mut failed) = (0, 0, Vec::<u64>::new());
+    let (mut grants, mut preempted, mut held, mut reserved, mut failed) = (0, 0, 0, 0, Vec::<u64>::new());
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         let run = std::panic::catch_unwind(|| run(seed).ledger);
         let Ok(ledger) = run else {
@@ -24,10 +24,13 @@ fn invariants_hold_whatever_happens() {
         };
         grants += ledger.granted.len();
         preempted += ledger.preempted.len();
+        (held, reserved) = (held + ledger.holds, reserved + ledger.reserved_masters);
     }
     assert!(failed.is_empty(), "replay each of {failed:?} with HEDDLE_SEEDS=N..N+1");
-    println!("{grants} grants, of which {preempted} were preempted");
-    assert!(grants > 0 && (preempted > 0 || first != "0"));
+    println!(
+        "{grants} grants, of which {preempted} were preempted; {held} held replies; {reserved} AMs in reservations"
+    );
+    assert!(grants > 0 && (preempted.min(held).min(reserved) > 0 || first != "0"));
 }
 
 #[test]
@@ -82,11 +85,14 @@ fn run(seed: u64) -> Rig {
         rig.kill(app);
         rig.break_attempt(rig.attempt(app));
     }
+    for id in rig.ledger.reservations.keys().copied().collect::<Vec<_>>() {
+        _ = rig.attempt_to(Event::Cancelled(id));
+    }
     rig.tell_kills();
     rig.wait(10_000);
     let root = rig.share("root");
     assert_eq!([root.used, root.held, root.pending], [Usage::default(); 3]);
-    assert!(rig.is_idle() && rig.ledger.live.is_empty());
+    assert!(rig.is_idle() && rig.ledger.live.is_empty() && rig.ledger.held.is_empty());
     let is_told = |id: &_| rig.ledger.completed.contains(id);
     assert!(world.seen.iter().all(|grant| grant.spec.master != is_told(&grant.id)), "a completion was never told");
     rig
@@ -98,7 +104,8 @@ impl World {
         let any_app = live.is_empty() || self.rng.u8(..20) == 0;
         let app = self.pick(&if any_app { self.apps.clone() } else { live });
         let node = self.pick(&self.nodes.clone());
-        match self.rng.u8(..108) {
+        match self.rng.u8(..118) {
+            108.. => self.act_on_plan(rig, app),
             100 | 101 => {
                 _ = rig.attempt_to(Event::Moved { app, queue: self.rng.choice(&self.leaves).unwrap().clone() })
             }
@@ -111,8 +118,10 @@ impl World {
             0..8 => self.submit(rig),
             8..14 => rig.register(app),
             14..38 => {
-                let (rows, late) = (self.rows(6), self.pick(&[0, 0, 1, 3]));
-                rig.call(app, |news| (news.rows, news.collected) = (rows, news.collected - late));
+                let (rows, late, is_hasty) = (self.rows(6), self.pick(&[0, 0, 1, 3]), self.rng.bool());
+                rig.call(app, |news| {
+                    (news.rows, news.collected, news.is_hasty) = (rows, news.collected - late, is_hasty)
+                });
             }
             38..41 => {
                 let (more, fewer) = (self.place(), self.place());
@@ -128,6 +137,19 @@ impl World {
             53..59 => rig.wait(self.pick(&[1, 300, 300, 1000, 1000, EXPIRY_MS / 2, EXPIRY_MS])),
             59..63 => rig.tell_kills(),
             _ => self.act_on_container(rig, node),
+        }
+    }
+
+    fn act_on_plan(&mut self, rig: &mut Rig, app: AppId) {
+        let stages: Vec<(i32, i64)> =
+            (0..self.rng.u8(1..3)).map(|_| (self.rng.i32(1..5), self.pick(&[1, 3, 900, 900]))).collect();
+        let (name, start) = (self.pick(&["", "", "heddle.ams=1", "heddle.ops=3"]), self.pick(&[0, 0, 0, 2]));
+        match (self.rng.choice(rig.ledger.reservations.keys().copied()), self.rng.u8(..8)) {
+            (Some(id), 0) => _ = rig.attempt_to(Event::Cancelled(id)),
+            (Some(id), 1) => _ = rig.attempt_to(Event::Amended(rig.request(id, name, &stages, start))),
+            (Some(id), 2) => _ = rig.attempt_to(Event::Moved { app, queue: id.to_string() }),
+            (Some(_), 3 | 4) => self.submit(rig),
+            _ => self.leaves.iter().for_each(|queue| _ = rig.reserve(queue, name, &stages, start)),
         }
     }
 
@@ -176,7 +198,10 @@ impl World {
 
     fn submit(&mut self, rig: &mut Rig) {
         let (user, queue) = (format!("u{}", self.rng.u8(..3)), self.rng.choice(&self.leaves).unwrap().clone());
+        let reservation = self.rng.choice(rig.ledger.reservations.values().cloned()).filter(|_| self.rng.bool());
+        let queue = reservation.as_ref().map_or(queue, |own| own.plan.to_string());
         let app = rig.submit(&user, &queue, |app| {
+            app.reservation = reservation.map(|own| own.id);
             (app.priority, app.max_attempts) = (Some(self.rng.i32(0..2)), self.rng.u32(1..4));
             app.keep_containers = self.rng.bool();
             app.failure_window = self.pick(&[None, Some(Duration::from_secs(1))]);

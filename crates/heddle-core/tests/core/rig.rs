@@ -8,11 +8,12 @@ use heddle_core::{
     AppRecord, Core, Effect, Endpoint, Event, Exit, MasterNews, NodeNews, Refused, Settings, Submission,
 };
 use heddle_model::{AppId, AttemptId, ContainerId, ExitStatus, FinalStatus, QueuePolicy, Resource};
-use heddle_model::{SchedulerPolicy, Time};
-use heddle_sched::{Books, Grant, NodeFacts, NodeKey, Place, Progress, QueueShare, Row, Spec};
+use heddle_model::{Definition, ReservationId, SchedulerPolicy, Stage, StageOrder, Time};
+use heddle_plan::Request;
+use heddle_sched::{AppBook, Books, Cause, Grant, NodeFacts, NodeKey, Place, Progress, QueueShare, Row, Spec};
 use slotmap::SlotMap;
 
-use crate::checks::{self, Ledger};
+use crate::checks::{self, Budgets, Ledger};
 
 pub(crate) const EXPIRY_MS: i64 = 600_000;
 
@@ -23,6 +24,7 @@ pub(crate) struct Rig {
     pub(crate) audits: bool,
     pub(crate) effects: Vec<Effect>,
     pub(crate) ledger: Ledger,
+    budgets: Budgets,
     core: Core,
     published: Books,
     now: Time,
@@ -52,7 +54,7 @@ pub(crate) fn open_queue(name: &str, capacity: f32) -> QueuePolicy {
 
 pub(crate) fn policy(queues: Vec<QueuePolicy>) -> SchedulerPolicy {
     let mut policy = SchedulerPolicy::default();
-    policy.root.children = queues;
+    (policy.root.children, policy.apps_per_user) = (queues, usize::MAX);
     policy
 }
 
@@ -81,8 +83,8 @@ impl Rig {
     pub(crate) fn new(policy: &SchedulerPolicy, settings: Settings) -> Rig {
         let now = Time(1_700_000_000_000);
         let core = Core::new(settings, Arc::new(policy.clone()), now);
-        let (effects, ledger, published, names, records) = Default::default();
-        Rig { budget: u64::MAX, audits: true, effects, ledger, core, published, now, names, records }
+        let (effects, ledger, budgets, published, names, records) = Default::default();
+        Rig { budget: u64::MAX, audits: true, effects, ledger, budgets, core, published, now, names, records }
     }
 
     /// Nodes `h0`, `h1` and so on in `/r`, with these sizes in GB.
@@ -236,6 +238,52 @@ impl Rig {
         self.call(app, |news| news.resized = vec![(container, size)]);
     }
 
+    /// Books stages of so many containers of 1 GB for so many seconds, one after another from `start` seconds on.
+    pub(crate) fn reserve(
+        &mut self,
+        plan: &str,
+        name: &str,
+        stages: &[(i32, i64)],
+        start: i64,
+    ) -> Result<ReservationId, Refused> {
+        let id = ReservationId {
+            cluster: 1,
+            number: self.ledger.reservations.last_key_value().map_or(1, |last| last.0.number + 1),
+        };
+        let request = self.request(id, name, stages, start);
+        self.attempt_to(Event::Reserved { queue: plan.to_owned(), request }).map(|()| id)
+    }
+
+    pub(crate) fn request(&self, id: ReservationId, name: &str, stages: &[(i32, i64)], start: i64) -> Box<Request> {
+        let stages: Vec<Stage> = stages
+            .iter()
+            .map(|&(count, seconds)| Stage { size: gb(1), count, gang: count, duration: 1000 * seconds })
+            .collect();
+        let arrival = Time((self.now.0 / 1000 + start) * 1000);
+        let deadline = Time(arrival.0 + stages.iter().map(|stage| stage.duration).sum::<i64>());
+        let (name, order) = (name.to_owned(), StageOrder::InOrder);
+        let definition = Definition { name, arrival, deadline, order, stages, period: 0, priority: None };
+        Box::new(Request { id, user: "u".into(), definition })
+    }
+
+    pub(crate) fn is_held(&self, app: AppId) -> bool {
+        self.ledger.held.contains(&app)
+    }
+
+    pub(crate) fn book(&self, app: AppId) -> &AppBook {
+        self.published.app(self.record(app).key.unwrap()).unwrap()
+    }
+
+    /// The most ops that the app's queues can have saved up.
+    pub(crate) fn saved_ops(&self, app: AppId) -> usize {
+        let terms = self.published.queue(self.book(app).queue).policy.bandwidth;
+        10 * terms.guaranteed.max(terms.maximum).unwrap_or(0) as usize
+    }
+
+    pub(crate) fn causes(&self, app: AppId) -> Vec<Cause> {
+        self.core.scheduler().explain(self.record(app).key.unwrap()).into_iter().map(|wait| wait.cause).collect()
+    }
+
     pub(crate) fn record(&self, app: AppId) -> &AppRecord {
         &self.records[&app]
     }
@@ -307,6 +355,8 @@ impl Rig {
             scheduler.audit_settled();
             assert!(self.core.next_deadline().is_none_or(|due| due > self.now), "a deadline has been missed");
             self.ledger.agrees_with(scheduler.books());
+            self.ledger.reservations_are_kept(scheduler.books(), self.now);
+            self.budgets.are_kept(scheduler.books(), self.now);
             let usable: Vec<_> = self
                 .names
                 .iter()

@@ -185,6 +185,7 @@ impl Scheduler {
         self.books.apps[key].rows -= meter.mailbox.take().len();
         (meter.call, meter.awaited_grants, meter.slowed) = (None, 0, None);
         self.bandwidth.accounts.set_pace(meter.account, None);
+        self.bandwidth.is_stirred = true;
         self.set_held(key, false);
     }
 
