@@ -30,6 +30,11 @@ pub(crate) enum Limits {
     AndUsers,
 }
 
+pub(crate) enum Miss {
+    NoRoomIn(Span),
+    OverAverage(Box<Obstacle>),
+}
+
 /// A request that is well formed.
 pub(crate) struct Candidate<'a> {
     pub(crate) request: &'a Request,
@@ -70,8 +75,22 @@ impl Plan {
         (outcome, Effort::MOST - effort.0 + upkeep as u64)
     }
 
-    /// Leaves it in the ledgers if it is admitted.
     fn admit(&mut self, candidate: &Candidate<'_>, window: Span, effort: &mut Effort) -> Result<Reservation, Refusal> {
+        let obstacle = match self.attempt(candidate, window.clone(), effort)? {
+            Ok(reservation) => return Ok(reservation),
+            Err(Miss::OverAverage(obstacle)) => *obstacle,
+            Err(Miss::NoRoomIn(within)) => self.obstacle(candidate, within, effort)?,
+        };
+        Err(Refusal::NoRoom { obstacle: Box::new(obstacle), earliest: self.earliest(candidate, window, effort) })
+    }
+
+    /// Leaves it in the ledgers if it fits.
+    pub(crate) fn attempt(
+        &mut self,
+        candidate: &Candidate<'_>,
+        window: Span,
+        effort: &mut Effort,
+    ) -> Result<Result<Reservation, Miss>, Refusal> {
         let (mut obstacle, mut within) = (None, window.clone());
         let spread = self.policy.spreads.then_some(Way::Spread(self.policy.smoothness));
         let mut ways = spread.into_iter().chain([Way::Pack]).peekable();
@@ -90,15 +109,14 @@ impl Plan {
                     let reservation = self.reservation(candidate, window.clone(), &taken);
                     obstacle = self.try_entering(&reservation, effort)?;
                     if obstacle.is_none() {
-                        return Ok(reservation);
+                        return Ok(Ok(reservation));
                     }
                 }
                 None => {}
             }
             ways.next();
         }
-        let obstacle = obstacle.map_or_else(|| self.obstacle(candidate, within, effort), Ok)?;
-        Err(Refusal::NoRoom { obstacle: Box::new(obstacle), earliest: self.earliest(candidate, window, effort) })
+        Ok(Err(obstacle.map(Box::new).map_or(Miss::NoRoomIn(within), Miss::OverAverage)))
     }
 
     fn facing(&self, canvas: Canvas) -> Canvas {
@@ -131,12 +149,7 @@ impl Plan {
     }
 
     /// It has its ops whenever it has any containers.
-    pub(crate) fn reservation(
-        &self,
-        candidate: &Candidate<'_>,
-        window: Span,
-        taken: &Profile<Resource>,
-    ) -> Reservation {
+    fn reservation(&self, candidate: &Candidate<'_>, window: Span, taken: &Profile<Resource>) -> Reservation {
         let Candidate { request, terms, now } = *candidate;
         let ops = terms.ops.map_or(0, i64::from);
         Reservation {
@@ -153,7 +166,7 @@ impl Plan {
     }
 
     /// Enters it in the ledgers, unless something is in the way or it is refused.
-    pub(crate) fn try_entering(&mut self, new: &Reservation, effort: &mut Effort) -> Result<Option<Obstacle>, Refusal> {
+    fn try_entering(&mut self, new: &Reservation, effort: &mut Effort) -> Result<Option<Obstacle>, Refusal> {
         let (slices, own) = (new.slices_in(self.everyone.cycle), self.users.get(&new.user));
         if slices > MOST_SLICES {
             return Err(Refusal::TooFine);

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use heddle_model::{ReservationId, Time};
 
-use crate::admission::{Candidate, Limits};
+use crate::admission::{Candidate, Limits, Miss};
 use crate::check::{DAY, LONGEST_WINDOW_DAYS};
 use crate::placing::Way;
 use crate::profile::Span;
@@ -73,13 +73,17 @@ impl Plan {
             };
             let span = taken.span();
             (period == 0 || span.end - span.start <= period).then_some(())?;
-            let reservation = self.reservation(new, span.clone(), &taken);
-            if self.try_entering(&reservation, effort).ok()?.is_none() {
-                self.enter(&reservation, -1);
-                return Some(Time(span.start)..Time(span.end));
-            }
+            // The agents do not find every placement, so only a window that they do fill is advised.
+            let later = match self.attempt(new, span.clone(), effort).ok()? {
+                Ok(reservation) => {
+                    self.enter(&reservation, -1);
+                    return Some(Time(span.start)..Time(span.end));
+                }
+                Err(Miss::NoRoomIn(_)) => step,
+                Err(Miss::OverAverage(_)) => round_up((millis(self.policy.window) / TRIES_PER_WINDOW).max(1), step),
+            };
             effort.spend(100).ok()?;
-            from = span.start + round_up((millis(self.policy.window) / TRIES_PER_WINDOW).max(1), step);
+            from = span.start + later;
         }
         None
     }

@@ -131,12 +131,12 @@ fn grants_come_at_the_maximum_and_are_shared_between_apps() {
     let mut rig = cluster(vec![queue("a", 1.0, None, Some(100))]);
     let apps = ["ann", "bo"].map(|user| rig.start(user, "a"));
     rig.together(|rig| apps.into_iter().for_each(|app| rig.ask(app, vec![row("*", 1_000_000_000, gb(1))])));
-    let burst = apps.map(|app| rig.tasks(app).len()).iter().sum::<usize>();
+    let burst = apps.map(|app| rig.tasks(app).len());
     (0..2000).for_each(|_| rig.wait(10));
-    let [ann, bo] = apps.map(|app| rig.tasks(app).len() as f64);
-    // The two submissions and calls took 202 of the 1000 that were saved up.
-    assert_near(burst as f64, 798.0);
-    assert_near(ann + bo - burst as f64, 2000.0);
+    let [ann, bo] = [0, 1].map(|at| (rig.tasks(apps[at]).len() - burst[at]) as f64);
+    // The two submissions and calls took 204 of the 1000 that were saved up.
+    assert_near((burst[0] + burst[1]) as f64, 796.0);
+    assert_near(ann + bo, 2000.0);
     assert_near(ann / bo, 1.0);
 }
 

@@ -34,11 +34,13 @@ impl Scheduler {
     fn divide_ops(&mut self, key: QueueKey, rate: f64, is_capped: bool) {
         let (books, book) = (&self.books, &self.books.queues[key]);
         let (terms, children) = (book.policy.bandwidth, book.children.clone());
-        let rate = terms.maximum.map_or(rate, |maximum| rate.min(maximum.into()));
+
         let is_capped = is_capped || terms.maximum.is_some();
         self.queues[key].is_capped = is_capped;
         self.bandwidth.accounts.set_terms(self.queues[key].account, terms, rate, !book.is_leaf(), self.now);
 
+        // Under a maximum, the weights must still add up so that each guarantee is its part of the whole.
+        let rate = terms.maximum.map_or(rate, |maximum| rate.min(maximum.into()));
         let claim = |&child: &QueueKey| {
             let (policy, share) = (&books.queues[child].policy, books.queues[child].share());
             let weight = if books.policy.kind == SchedulerKind::Fair { share.weight } else { share.capacity };

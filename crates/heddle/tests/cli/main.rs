@@ -19,4 +19,5 @@ mod run;
 mod sandbox;
 mod scheduler;
 mod simulate;
+mod tenants;
 mod up;
