@@ -9,6 +9,8 @@ use heddle_sched::{QueueKey, Reserved};
 
 use crate::{Core, Effect, Refused, Submission, Timer};
 
+const STEPS_PER_OPEN_QUEUE: u64 = 10;
+
 #[derive(Default)]
 pub(crate) struct Plans {
     /// Each with the time of its timer.
@@ -142,6 +144,8 @@ impl Core {
         self.resize_plans();
         let now = self.now;
         let (outcome, steps) = self.plan(key).book(request, now);
+        // Opening its queue, and closing it, divide the plan among all the open ones.
+        let steps = steps + STEPS_PER_OPEN_QUEUE * self.scheduler.books().queue(key).children.len() as u64;
         self.effects.push(Effect::Planned { user: caller.clone(), steps });
         self.effects.push(Effect::Reserved(outcome?));
         self.plans.homes.insert(request.id, key);
@@ -158,7 +162,7 @@ impl Core {
         let books = self.scheduler.books();
         let mut closing: HashSet<QueueKey> = closing.filter_map(|(&id, _)| books.reservation_queue(key, id)).collect();
         closing.retain(|&queue| books.queue(queue).apps > 0);
-        for id in if closing.is_empty() { Vec::new() } else { self.scheduler.apps_in(&closing) } {
+        for id in if closing.is_empty() { Vec::new() } else { self.scheduler.begin_closing(&closing) } {
             let app = &self.apps[&id];
             // An AM that has unregistered cannot be killed, and only has yet to exit.
             if self.plans.by_queue[&key].0.policy().moves_on_expiry || app.record.state.is_over() {

@@ -14,6 +14,8 @@ pub(crate) const MOST_RESERVATIONS: usize = 100_000;
 pub(crate) const MOST_OF_ONE_USER: usize = 25_000;
 /// Over all reservations. One user may have a quarter.
 pub(crate) const MOST_SLICES_IN_PLAN: usize = 1_000_000;
+/// By how much an arrival of "now" may be past, through a slow client or its clock.
+const LATENESS: i64 = 10_000;
 
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -91,7 +93,7 @@ impl Plan {
         window: Span,
         effort: &mut Effort,
     ) -> Result<Result<Reservation, Miss>, Refusal> {
-        let (mut obstacle, mut within) = (None, window.clone());
+        let (mut obstacle, mut within) = (None, self.first_start(candidate, &window)..window.end);
         let spread = self.policy.spreads.then_some(Way::Spread(self.policy.smoothness));
         let mut ways = spread.into_iter().chain([Way::Pack]).peekable();
         let mut canvas = self.facing(self.canvas(candidate, within.clone(), Limits::AndUsers, effort)?);
@@ -99,7 +101,7 @@ impl Plan {
             let taken = canvas.place(way, effort)?;
             let taken = taken.map(|taken| if self.policy.favors_early { taken } else { taken.mirrored() });
             match taken {
-                // An arrival may be past, as it is for a change of a live booking. But some of it must be to come.
+                // Some of it must be to come.
                 Some(taken) if taken.span().end <= candidate.now.0 && candidate.request.definition.period == 0 => {
                     within.start = round_up(candidate.now.0, self.step()).min(within.end);
                     canvas = self.facing(self.canvas(candidate, within.clone(), Limits::AndUsers, effort)?);
@@ -117,6 +119,16 @@ impl Plan {
             ways.next();
         }
         Ok(Err(obstacle.map(Box::new).map_or(Miss::NoRoomIn(within), Miss::OverAverage)))
+    }
+
+    /// Time that has passed is booked only where the stages need it, or for a reservation that has begun in it.
+    fn first_start(&self, candidate: &Candidate<'_>, window: &Span) -> i64 {
+        let (Request { id, definition, .. }, now) = (candidate.request, candidate.now.0);
+        let has_begun = self.get(*id).is_some_and(|old| old.load.span().start <= now);
+        match has_begun || definition.period > 0 || window.start >= now - LATENESS {
+            true => window.start,
+            false => round_up(now, self.step()).min(window.end - self.least_length(definition)),
+        }
     }
 
     fn facing(&self, canvas: Canvas) -> Canvas {

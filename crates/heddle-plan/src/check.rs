@@ -32,12 +32,7 @@ impl Plan {
             self.check_stage(stage).map_err(|fault| Refusal::Stage { number, fault })?;
         }
         let window = round_up(arrival.0.min(deadline.0), step)..round_down(deadline.0, step);
-        let durations = stages.iter().map(|stage| round_up(stage.duration, step));
-        let needed = match order {
-            StageOrder::Any => durations.min().unwrap_or(0),
-            StageOrder::All => durations.max().unwrap_or(0),
-            StageOrder::InOrder | StageOrder::InOrderWithoutGaps => durations.sum(),
-        };
+        let needed = self.least_length(definition);
         if window.end - window.start < needed {
             return Err(Refusal::ShortWindow { window: (window.end - window.start).max(0), needed, step });
         }
@@ -47,6 +42,16 @@ impl Plan {
                 Err(Refusal::GangTooLarge(Box::new((gang, self.size.total.amount))))
             }
             _ => Ok(window),
+        }
+    }
+
+    /// The time that it takes with all gangs of a stage side by side.
+    pub(crate) fn least_length(&self, definition: &Definition) -> i64 {
+        let durations = definition.stages.iter().map(|stage| round_up(stage.duration, self.step()));
+        match definition.order {
+            StageOrder::Any => durations.min().unwrap_or(0),
+            StageOrder::All => durations.max().unwrap_or(0),
+            StageOrder::InOrder | StageOrder::InOrderWithoutGaps => durations.sum(),
         }
     }
 

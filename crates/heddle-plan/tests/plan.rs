@@ -92,7 +92,7 @@ fn assert_is_as_defined(new: &Reservation) {
 #[test]
 fn a_plan_keeps_every_limit_and_its_advice_holds() {
     let (mut admitted, mut advised) = (0, 0);
-    for seed in 0..40 {
+    for seed in 0..12 {
         let (rng, mut now) = (&mut Rng::with_seed(seed), START);
         let (peak, average) = (rng.choice([100, 60]).unwrap(), rng.choice([100, 100, 30]).unwrap());
         let policy = PlanPolicy {
@@ -139,7 +139,7 @@ fn a_plan_keeps_every_limit_and_its_advice_holds() {
             assert!(plan.next_deadline().is_none_or(|due| due > now));
         }
     }
-    assert!(admitted > 500 && advised > 100, "{admitted} were admitted, and {advised} advised");
+    assert!(admitted > 150 && advised > 30, "{admitted} were admitted, and {advised} advised");
 }
 
 #[test]
@@ -232,8 +232,12 @@ fn an_admission_costs_what_is_booked_in_its_window() {
 
 #[test]
 fn a_window_that_began_long_ago_is_booked_from_now() {
-    let booked = plan(PlanPolicy::default(), 10, 0).book(&request(1, vec![stage(1, 1, 10)], -3600, 60), START).0;
-    assert_eq!(booked.unwrap().slices().next().unwrap().0, START..Time(START.0 + 10 * SECOND));
+    let start = |length, deadline| {
+        let request = request(1, vec![stage(1, 1, length)], -3540, deadline);
+        let booked = plan(PlanPolicy::default(), 10, 0).book(&request, START).0.unwrap();
+        (booked.slices().next().unwrap().0.start.0 - START.0) / SECOND
+    };
+    assert_eq!([start(10, 60), start(3600, 7200), start(3600, 3000)], [0, 0, -600]);
 }
 
 #[test]

@@ -135,7 +135,8 @@ impl Turns {
                 Effect::Explained { app, waits } => apps[app].state.lock().waits = Some((waits, now)),
                 Effect::Warned { app, containers } => apps[app].state.lock().outbox.warn(containers),
                 Effect::Rejected { app, spec, count } => apps[app].state.lock().outbox.push_rejection(spec, count),
-                Effect::Held { app, is_held } => _ = apps[app].held.send_replace(is_held),
+                // It can come a turn after its app's end.
+                Effect::Held { app, is_held } => _ = apps.get(app).map(|app| app.held.send_replace(is_held)),
                 Effect::Reserved(reservation) => file_reservation(cluster, reservation),
                 Effect::Unreserved { id, dropped } => {
                     cluster.reservations.write().remove(&id);

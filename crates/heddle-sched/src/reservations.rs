@@ -88,8 +88,11 @@ impl Books {
 }
 
 impl Scheduler {
-    /// The apps in these queues, oldest first.
-    pub fn apps_in(&self, leaves: &HashSet<QueueKey>) -> Vec<AppId> {
+    /// Returns the queues' apps, oldest first. None is admitted into the room that those before it leave.
+    pub fn begin_closing(&mut self, leaves: &HashSet<QueueKey>) -> Vec<AppId> {
+        for &leaf in leaves {
+            self.books.queues[leaf].reserved.iter_mut().for_each(|own| Arc::make_mut(own).masters = Some(0));
+        }
         let inside = self.apps.iter().filter(|&(key, _)| leaves.contains(&self.books.apps[key].queue));
         let mut apps: Vec<_> = inside.map(|(_, app)| app.attempt.app).collect();
         apps.sort_unstable();

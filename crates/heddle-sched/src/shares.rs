@@ -32,6 +32,10 @@ impl Books {
             })
             .collect();
         let capacities = capacities(&policies);
+        let mut kinds: Vec<&SharePolicy> = Vec::new();
+        for policy in policies.iter().filter(|policy| policy.guarantee[0] != Amount::Fraction(0.0)) {
+            kinds.extend((!kinds.iter().any(|known| is_like(known, policy))).then_some(policy));
+        }
         for (index, (&child, policy)) in children.iter().zip(&policies).enumerate() {
             let (mut guarantee, mut maximum) = (Resource::ZERO, Resource::ZERO);
             for kind in 0..Resource::MAX_TYPES {
@@ -47,8 +51,7 @@ impl Books {
                 0.0 => 0.0,
                 whole => (scale.measure(part).0 / whole) as f32,
             };
-            let is_by_amounts =
-                above.guarantee != Resource::ZERO && policies.iter().any(|other| !is_like(other, policy));
+            let is_by_amounts = above.guarantee != Resource::ZERO && kinds.iter().any(|other| !is_like(other, policy));
             let capacity = match policy.guarantee[0] {
                 Amount::Fraction(_) | Amount::Weight(_) if !is_by_amounts => capacities[index],
                 _ => ratio(&guarantee, &above.guarantee),

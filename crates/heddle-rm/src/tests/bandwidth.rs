@@ -47,6 +47,21 @@ fn a_reply_over_budget_is_held_for_a_second_and_carries_completions() {
 }
 
 #[test]
+fn rows_that_ask_for_nothing_do_not_pile_up_behind_a_debt() {
+    let mut world =
+        World::play("set heddle.queue.root.default.bandwidth.maximum=20 \n node n1 8G \n app a1 \n pause a1");
+    world.allocate(0, host_rows(0..2000, 1), 0).unwrap();
+    (0..10).for_each(|call| world.allocate(0, host_rows(call * 1000..(call + 1) * 1000, 0), 0).unwrap());
+    let rows = |world: &World| {
+        let key = world.rig.cluster.apps.read()[world.apps[0].id].record().unwrap().key;
+        world.rig.cluster.books.read().app(key).unwrap().rows
+    };
+    assert_eq!(rows(&world), 1 + 2000 + 2000 + 1000);
+    world.then("sleep 70");
+    assert_eq!(rows(&world), 0);
+}
+
+#[test]
 fn a_submission_over_budget_waits_ten_seconds_and_says_why_and_a_kill_does_not_wait() {
     let mut world = World::play("set heddle.queue.root.default.bandwidth.maximum=2 \n node n1 80G \n app a1 am=1G");
     assert_eq!(time(&mut world, |world| world.then("app a2 am=1G")), Duration::from_secs(10));

@@ -44,6 +44,20 @@ fn hundreds_of_ams_fill_their_own_reservation_and_its_sibling_starts_on_time() {
 }
 
 #[test]
+fn apps_that_wait_in_a_closing_reservation_meet_the_default_childs_am_limit() {
+    World::play(&format!(
+        "{PLAN}
+         node n1 100G
+         reserve r1 10x1G:600s from=0 to=600
+         app a1..a30 am=1G queue=r1
+         expect a1..a30 ams=10
+         cancel r1
+         expect a1..a30 ams=10 ACCEPTED=20
+         expect a30 queue=root.plan.plan-default"
+    ));
+}
+
+#[test]
 fn the_name_bounds_the_number_of_ams() {
     let mut world = World::play(&format!(
         "{PLAN}

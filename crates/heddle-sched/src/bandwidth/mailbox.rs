@@ -32,6 +32,11 @@ impl Mailbox {
         withdrawn
     }
 
+    /// Drops the rows that would remove what the app does not have, and returns how many.
+    pub(crate) fn drop_idle_rows(&mut self, is_stored: impl Fn(&Row) -> bool) -> usize {
+        self.0.extract_if(.., |row| row.count == 0 && !is_stored(row)).count()
+    }
+
     /// The AM has now heard of these grants, and had not when it wrote the rows.
     pub(crate) fn subtract(&mut self, grants: &GrantCounts) {
         self.0.iter_mut().for_each(|row| row.count = grants.unmet(row));

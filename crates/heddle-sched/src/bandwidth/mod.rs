@@ -15,7 +15,7 @@ pub(crate) use self::accounts::AccountKey;
 use self::accounts::{Accounts, Pace};
 use self::mailbox::Mailbox;
 use crate::apps::Stage;
-use crate::asks::Row;
+use crate::asks::{Place, Row};
 use crate::preempt::Notice;
 use crate::tracked::Marks;
 use crate::{AppKey, QueueKey, Scheduler};
@@ -79,8 +79,13 @@ impl Scheduler {
     /// An AM's call. Its rows are written when its turn comes, except that an ask is withdrawn at once.
     /// `other_ops` is the price of what else it has done.
     pub fn take_call(&mut self, key: AppKey, rows: Vec<Row>, other_ops: u64, is_hasty: bool) {
-        let meter = &mut self.apps[key].meter;
-        let before = meter.mailbox.len();
+        let (app, asks) = (&mut self.apps[key], &self.asks);
+        let (before, meter) = (app.meter.mailbox.len(), &mut app.meter);
+        // No limit on rows refuses a count of 0, so such rows must not pile up from call to call.
+        meter.unbilled += meter.mailbox.drop_idle_rows(|row| match (&row.place, app.asks.get(&row.spec.ask_id())) {
+            (Place::Named(name), Some(&ask)) => asks[ask].places.contains_key(name),
+            (_, ask) => ask.is_some(),
+        }) as u64;
         let withdrawn = meter.mailbox.put(rows);
         meter.call = Some(if is_hasty { Pace::Hasty } else { Pace::Calm });
         meter.hasty_until = if is_hasty { self.now + MEMORY } else { Time::default() };

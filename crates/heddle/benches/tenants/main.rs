@@ -48,7 +48,8 @@ async fn main() -> Result<()> {
         "500 booked of a plan's maximum of 600: {reserved:.0} ops/s, beside {beside:.0} in the plan and {b:.0} outside"
     );
 
-    admit(&Rm::start(&[]).await?).await
+    admit(&Rm::start(&[]).await?).await?;
+    admit_open(&Rm::start(&[]).await?).await
 }
 
 /// The ops a second of each tenant.
@@ -79,6 +80,20 @@ async fn call_without_pause(mut master: Client, rows: usize, ops: Arc<AtomicU64>
         request.response_id = master.call::<_, proto::AllocateReply>("allocate", &request).await?.response_id;
         ops.fetch_add(1 + rows as u64, Relaxed);
     }
+}
+
+/// Each has a queue of its own from the start, which is the dearest case.
+async fn admit_open(rm: &Rm) -> Result<()> {
+    let (mut client, mut times) = (rm.client("tenant"), Vec::new());
+    for _ in 0..RESERVATIONS {
+        let began = Instant::now();
+        reserve(&mut client, "", 60, [0, 8 * 3600]).await?;
+        times.push(began.elapsed());
+    }
+    let last = times.last_chunk_mut::<100>().expect("there are more");
+    last.sort_unstable();
+    println!("The last 100 of {RESERVATIONS} that are all open: median {:.1?}, longest {:.1?}", last[50], last[99]);
+    Ok(())
 }
 
 async fn admit(rm: &Rm) -> Result<()> {

@@ -77,6 +77,9 @@ fn notes(queue: &QueuePolicy, policy: &SchedulerPolicy) -> Vec<String> {
     let has_own_size = queue.maximum_allocation != policy.maximum_allocation;
     let notes = [
         queue.stopped.then(|| "stopped".to_owned()),
+        queue.plan.is_some().then(|| "takes reservations".to_owned()),
+        queue.bandwidth.guaranteed.map(|ops| format!("{ops} ops a second")),
+        queue.bandwidth.maximum.map(|ops| format!("up to {ops} ops a second")),
         order.map(|order| format!("{order} order")),
         (queue.priority != 0).then(|| format!("priority {}", queue.priority)),
         queue.parallel_apps.map(|apps| format!("{apps} apps at once")),

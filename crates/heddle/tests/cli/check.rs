@@ -121,3 +121,12 @@ fn a_file_gives_the_same_report_however_it_was_saved() {
         assert_eq!(check(&sandbox, "--conf conf", 0), wanted);
     }
 }
+
+#[test]
+fn plans_and_bandwidth_are_noted() {
+    let plan = "yarn.resourcemanager.reservation-system.enable=true cs.root.etl.reservable=true";
+    let ops = "heddle.queue.root.etl.bandwidth.guaranteed=500 heddle.queue.root.adhoc.bandwidth.maximum=20";
+    let report = check(&with_files(&[("queues", &properties(&format!("{QUEUES} {plan} {ops}")))]), "conf/queues", 0);
+    assert_has(&report, "etl ", "takes reservations; 500 ops a second");
+    assert_has(&report, "adhoc", "up to 20 ops a second");
+}
