@@ -54,7 +54,7 @@ fn rows_that_ask_for_nothing_do_not_pile_up_behind_a_debt() {
     (0..10).for_each(|call| world.allocate(0, host_rows(call * 1000..(call + 1) * 1000, 0), 0).unwrap());
     let rows = |world: &World| {
         let key = world.rig.cluster.apps.read()[world.apps[0].id].record().unwrap().key;
-        world.rig.cluster.books.read().app(key).unwrap().rows
+        world.rig.cluster.books.read().app(key.unwrap()).unwrap().rows
     };
     assert_eq!(rows(&world), 1 + 2000 + 2000 + 1000);
     world.then("sleep 70");
