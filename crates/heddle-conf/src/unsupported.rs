@@ -81,6 +81,7 @@ const IGNORED_BY_RM: &[Feature] = &[
     ),
     Feature("yarn.timeline-service.enabled", True, "the timeline service"),
     Feature("yarn.federation.enabled", True, "federation"),
+    Feature("yarn.web-proxy.address", Set, "a tracking proxy apart from the RM"),
     Feature("yarn.system-metrics-publisher.enabled", True, "the timeline service"),
     Feature("yarn.scheduler.include-port-in-node-name", True, "asks that name a node's port"),
     Feature("yarn.resourcemanager.nodemanager.minimum.version", OtherThan(&["NONE"]), "a minimum version for NMs"),

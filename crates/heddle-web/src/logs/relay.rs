@@ -97,7 +97,7 @@ async fn piece(
 
 impl Relay {
     async fn caller(&self, visitor: Visitor) -> Caller {
-        self.view.caller(visitor.name.as_deref().unwrap_or("dr.who")).await
+        self.view.caller(visitor.name.as_deref().unwrap_or(&self.view.settings().web_access.static_user)).await
     }
 
     async fn locate(&self, container: &str, visitor: Visitor) -> Result<Source, Failure> {
