@@ -27,7 +27,7 @@ pub use nodes::Nodes;
 pub use queues::Queues;
 pub use reserve::{Reserve, plan_of};
 pub use rm::Rm;
-pub use screen::{print, printable};
+pub use screen::{print, print_json, printable};
 pub use top::Top;
 
 /// A command's arguments, and what it does with them.

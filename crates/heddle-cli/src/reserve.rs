@@ -17,6 +17,7 @@ use self::define::{Drafter, describe};
 use self::timeline::Timeline;
 use self::words::{EXAMPLE, Wish, read_moment};
 use crate::clock::Clock;
+use crate::queues::Queue;
 use crate::screen::{Listing, Screen, note, one_line, print_json, print_line};
 use crate::table::{fields, table_sparing};
 use crate::{Action, Rm, amounts};
@@ -172,10 +173,7 @@ impl Desk<'_> {
 
     async fn list(&mut self, all: bool, user: Option<&str>, listing: &Listing) -> Result<()> {
         let (plans, now) = (Plans::find(self.rm, self.queue).await?, self.clock.now);
-        let mut bookings = Vec::new();
-        for plan in &plans.queues {
-            bookings.extend(plans.list(self.rm, plan, None, now).await?);
-        }
+        let mut bookings = Vec::from_iter(self.list_each(&plans, now).await?.into_iter().flat_map(|(_, own)| own));
         bookings.retain(|booking| (all || booking.window().end > now) && user.is_none_or(|user| booking.user == user));
         let row = |booking: &Booking| {
             let plan = if plans.queues.len() > 1 { booking.plan.clone() } else { String::new() };
@@ -197,8 +195,7 @@ impl Desk<'_> {
             read_moment(from).and_then(|start| start.as_start(&self.clock)).map_err(|bad| bad.shown_in(from))?;
         let length = length.map(|length| (Time(0) + length.min(LONGEST_DRAWING)).0);
         let (plans, mut timelines) = (Plans::find(self.rm, self.queue).await?, Vec::new());
-        for plan in &plans.queues {
-            let bookings = plans.list(self.rm, plan, None, start).await?;
+        for (plan, bookings) in self.list_each(&plans, start).await? {
             timelines.push(Timeline::new(&plan.path, plan.guarantee, bookings, start, length));
         }
         if self.json {
@@ -209,6 +206,19 @@ impl Desk<'_> {
         print_line(
             &timelines.iter().map(|timeline| timeline.draw(screen, &self.clock)).collect::<Vec<_>>().join("\n\n"),
         )
+    }
+
+    /// A plan that refuses is noted and left out, unless all do.
+    async fn list_each<'p>(&mut self, plans: &'p Plans, from: Time) -> Result<Vec<(&'p Queue, Vec<Booking>)>> {
+        let mut listed = Vec::new();
+        for (at, plan) in plans.queues.iter().enumerate() {
+            match plans.list(self.rm, plan, None, from).await {
+                Ok(bookings) => listed.push((plan, bookings)),
+                Err(error) if listed.is_empty() && at + 1 == plans.queues.len() => return Err(error),
+                Err(error) => note(&one_line(&format!("{} is left out: {error}", plan.path))),
+            }
+        }
+        Ok(listed)
     }
 
     fn define(&self, sentence: &str, name: &str, old: Option<&Definition>) -> Result<Definition> {

@@ -97,7 +97,7 @@ pub(crate) fn print_line(text: &str) -> Result<()> {
     print(&(printable(text) + "\n"))
 }
 
-pub(crate) fn print_json(value: &Value) -> Result<()> {
+pub fn print_json(value: &Value) -> Result<()> {
     print(&(json_text(value) + "\n"))
 }
 

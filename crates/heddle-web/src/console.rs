@@ -49,9 +49,9 @@ impl Console {
 }
 
 /// Gives the routes, and samples the cluster's use for them until `stop`.
-pub(crate) fn start(view: View, stop: impl Future<Output = ()> + Send + 'static) -> Router {
+pub(crate) fn start(view: View, pace: Pace, stop: impl Future<Output = ()> + Send + 'static) -> Router {
     let (history, readings) = (Mutex::default(), Mutex::new(Readings::new(view.started())));
-    let console = Arc::new(Console { view, pace: Pace::default(), history, readings });
+    let console = Arc::new(Console { view, pace, history, readings });
     tokio::spawn(keep_history(console.clone(), stop));
     Router::new()
         .route("/console/api/overview", get(overview::show))

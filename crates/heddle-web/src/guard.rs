@@ -14,6 +14,7 @@ use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use heddle_conf::WebAccess;
 
+use crate::proxy::is_action;
 use crate::rest::{Fault, machine_name};
 
 /// Apps' own pages are served below this, from the RM's origin. The proxy confines them, as they can forge a referrer.
@@ -49,7 +50,7 @@ impl Guard {
             || text(headers, "user-agent").is_some_and(|agent| agent.starts_with("Mozilla/"));
 
         // Anyone can point a name of theirs at this address, and their page is then of the same origin.
-        if (is_change && is_from_page || self.is_loopback && is_browser)
+        if ((is_change || is_action(request.uri())) && is_from_page || self.is_loopback && is_browser)
             && let Some(host) = host.as_ref().map(Authority::host).filter(|host| !self.is_named(host))
         {
             let key = WebAccess::HOSTS_KEY;

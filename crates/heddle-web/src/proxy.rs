@@ -23,6 +23,8 @@ use heddle_rm::{Addresses, Tracking, View};
 use http_body_util::Limited;
 
 use self::dial::Dialler;
+pub(crate) use self::dial::is_link_local;
+pub(crate) use self::headers::is_action;
 use self::slots::Slots;
 use self::target::{Redirect, Target};
 use crate::client::{Patience, exchange};
@@ -105,7 +107,7 @@ impl Proxy {
         } else if target.is_secure {
             return Err(Refusal::upstream(format!("The proxy does not speak HTTPS, so open {}", target.url_of(""))));
         }
-        headers::check(&head)?;
+        headers::check(&head, app)?;
         let pause = self.view.settings().proxy.timeout;
         // An app answers an upload only once it has all of it.
         let patience = Patience {

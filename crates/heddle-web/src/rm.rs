@@ -22,7 +22,8 @@ use axum::Router;
 use heddle_rm::View;
 
 pub(crate) use self::api::named_caller;
+use crate::rest::Pace;
 
-pub(crate) fn routes(view: View) -> Router {
-    api::routes(view)
+pub(crate) fn routes(view: View, pace: Pace) -> Router {
+    api::routes(view, pace)
 }

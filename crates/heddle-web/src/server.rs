@@ -60,6 +60,8 @@ async fn attend(stream: TcpStream, routes: Router, limits: Limits) {
     stream.set_timeout(Some(limits.stall));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(limits.request).max_buf_size(BUFFER_BYTES);
+    // A request is seen through even if its client leaves, or a change could stop halfway.
+    builder.half_close(true);
     let connection = builder.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(routes));
     if let Err(error) = connection.await {
         debug!(%error, "An HTTP connection ended");

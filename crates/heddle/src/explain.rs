@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::Result;
-use heddle_cli::{print, printable};
+use heddle_cli::{print, print_json, printable};
 use heddle_conf::{ClientSettings, Loaded};
 use heddle_model::AppId;
 use heddle_run::{Explanation, Wait};
@@ -25,11 +25,11 @@ pub(crate) async fn run(conf: &Path, args: Args) -> Result<u8> {
     let Loaded { settings, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
     let explanation = Explanation::fetch(settings.web.to_string(), args.app).await?;
-    let text = match args.json {
-        true => String::from_utf8_lossy(&explanation.json).into_owned(),
-        false => printable(&describe(args.app, &explanation)),
-    };
-    print(&(text + "\n")).map(|()| 0)
+    match args.json {
+        true => print_json(&serde_json::from_slice(&explanation.json)?)?,
+        false => print(&(printable(&describe(args.app, &explanation)) + "\n"))?,
+    }
+    Ok(0)
 }
 
 fn describe(id: AppId, app: &Explanation) -> String {

@@ -208,7 +208,11 @@ fn read_clause(words: &mut Cursor<'_>) -> Result<Clause, BadWords> {
 
 /// A clause that has no word to announce it.
 fn read_bare(words: &mut Cursor<'_>) -> Result<Clause, BadWords> {
-    if let Some(clause) = Moment::read(words).map(Clause::Start).or_else(|| read_memory(words)) {
+    // With nothing around it, 90m is as likely minutes as megabytes.
+    let mut ahead = *words;
+    let is_unclear = words.is_at_start() && ahead.length().is_some() && !ahead.take(&["each", "of memory", "memory"]);
+    let size = |words: &mut Cursor<'_>| if is_unclear { None } else { read_memory(words) };
+    if let Some(clause) = Moment::read(words).map(Clause::Start).or_else(|| size(words)) {
         return Ok(clause);
     } else if words.take(&["in"]) {
         return Err(words.expected("a length, as in \"in 30m\""));

@@ -190,6 +190,7 @@ impl Replay<'_> {
             }
         }
         self.master(index).key = Some(key);
+        self.note_guarantee(index);
         self.wait_for(index, 1);
     }
 
@@ -369,14 +370,20 @@ impl Replay<'_> {
         if std::mem::replace(&mut master.has_started, true) {
             return;
         }
-        let (key, tally, reason) = (master.key, master.tally, master.reason);
+        let (tally, reason) = (master.tally, master.reason);
+        self.outcome.record_start(tally, self.now - self.workload.apps[index].submitted, reason);
+        self.note_guarantee(index);
+    }
+
+    fn note_guarantee(&mut self, index: usize) {
+        let (key, tally) = (self.master(index).key, self.master(index).tally);
         let books = self.core.scheduler().books();
         let guarantee = key.and_then(|key| books.app(key)).map(|app| {
             let share = books.queue(app.queue).share();
             let amount = if books.policy().kind == SchedulerKind::Fair { share.steady_share } else { share.guarantee };
             self.setup.share(&amount, &self.setup.total())
         });
-        self.outcome.record_start(tally, self.now - self.workload.apps[index].submitted, reason, guarantee);
+        self.outcome.record_guarantee(tally, guarantee);
     }
 
     fn set_warned(&mut self, index: usize, is_warned: bool) {

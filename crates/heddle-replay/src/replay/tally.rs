@@ -121,8 +121,11 @@ impl Outcome {
         });
     }
 
-    pub(super) fn record_start(&mut self, at: usize, wait: i64, reason: Option<&'static str>, guarantee: Option<f64>) {
+    pub(super) fn record_guarantee(&mut self, at: usize, guarantee: Option<f64>) {
         self.tallies[at].guarantee = guarantee;
+    }
+
+    pub(super) fn record_start(&mut self, at: usize, wait: i64, reason: Option<&'static str>) {
         self.both(at, |tally| {
             tally.waits.push(wait);
             if let Some(reason) = reason.filter(|_| wait > 0) {

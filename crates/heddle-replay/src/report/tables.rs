@@ -23,7 +23,7 @@ type Measure = (&'static str, fn(&QueueTally, &Side) -> Option<String>);
 const TABLES: [(&str, &str, &[Measure]); 3] = [
     (
         "Waits",
-        "From an app's submission to its first task. The reason is the one behind most of that time.",
+        "From an app's submission to its first task. The reason is what first held apps back, weighted by their waits.",
         &[
             ("Median", |tally, _| percentile(&tally.waits, 50).map(span)),
             ("95th", |tally, _| percentile(&tally.waits, 95).map(span)),

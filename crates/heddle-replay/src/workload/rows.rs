@@ -116,7 +116,11 @@ pub(super) fn read(columns: &Columns, sheet: &Sheet, shapes: &Shapes) -> Result<
         let key = (app.name.clone(), app.submitted, app.user.clone(), app.queue.clone());
         match *known.entry(key).or_insert(apps.len()) {
             at if at == apps.len() => apps.push((row.line, app)),
-            at => apps[at].1.asks.append(&mut app.asks),
+            at => {
+                let first = &mut apps[at].1;
+                first.asks.append(&mut app.asks);
+                first.least_time = first.least_time.max(app.least_time);
+            }
         }
     }
     let mut workload = Workload { format: "CSV", notes: notes(columns, &assumed, shapes), ..Workload::default() };

@@ -33,6 +33,13 @@ fn a_spreadsheets_copy_gives_the_same_report() {
 }
 
 #[test]
+fn the_order_of_an_apps_rows_makes_no_difference() {
+    let (rig, tasks, master) = (Rig::new(""), "a,0,10,5", "a,0,3600,0");
+    let report = |one, other| rig.report(format!("app,submit_s,duration_s,tasks\n{one}\n{other}\n"), SMALL).html();
+    assert!(report(tasks, master) == report(master, tasks));
+}
+
+#[test]
 fn a_bad_row_is_reported_with_its_line() {
     let rig = Rig::new("");
     let with_row = |row: &str| format!("Title\n\n{CSV}\n\n{row}\n").replace('\n', "\r\n");

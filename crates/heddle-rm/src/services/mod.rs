@@ -29,6 +29,7 @@ pub(crate) use self::app_reports::AppReports;
 pub(crate) use self::client::ClientService;
 pub(crate) use self::labels::labelled_nodes;
 pub(crate) use self::master::MasterService;
+pub(crate) use self::reservations::Reservations;
 pub(crate) use self::signer::Signer;
 pub(crate) use self::tracker::TrackerService;
 

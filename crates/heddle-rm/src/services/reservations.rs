@@ -20,9 +20,9 @@ const LONGEST_NAME: usize = 1024;
 /// A field of `ReservationsReply`.
 const REPORTS: u32 = 1;
 
-pub(super) struct Reservations<'a> {
-    pub(super) cluster: &'a Cluster,
-    pub(super) user: &'a User,
+pub(crate) struct Reservations<'a> {
+    pub(crate) cluster: &'a Cluster,
+    pub(crate) user: &'a User,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -53,6 +53,10 @@ impl Reservations<'_> {
             _ => return self.list(&decode(request)?).await,
         }
         Ok(Bytes::new())
+    }
+
+    pub(crate) fn may_list(&self, plan: &str) -> bool {
+        self.plan(plan, Right::List, None).is_ok()
     }
 
     async fn submit(&self, request: proto::ReserveRequest) -> Result<(), RpcError> {

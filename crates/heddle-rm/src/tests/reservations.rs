@@ -200,4 +200,7 @@ fn strangers_may_not_change_or_list_what_the_acls_keep_from_them() {
     let id = world.bookings.id("r1").unwrap().to_string();
     assert!(world.listed("u1", "plan", "").is_err() && world.listed("u2", "plan", &id).is_err());
     assert_eq!(world.listed("u1", "plan", &id).unwrap()[0].user(), "u1");
+    let view = crate::View(world.rig.cluster.clone());
+    let may_list = ["u1", "admin"].map(|user| world.rig.run(view.caller(user)).may_list_reservations("root.plan"));
+    assert_eq!(may_list, [false, true]);
 }

@@ -10,7 +10,7 @@ use prost::Message;
 use super::View;
 use crate::access::User;
 use crate::cluster::Cluster;
-use crate::services::{AppReports, ClientService};
+use crate::services::{AppReports, ClientService, Reservations};
 
 /// The RM as one user may see and change it.
 #[derive(Clone)]
@@ -51,8 +51,9 @@ impl Caller {
         Ok(self.reports().find_for(proto::Access::View, app).map(drop)?)
     }
 
-    pub fn may_change(&self, app: AppId) -> bool {
-        self.reports().find_for(proto::Access::Modify, app).is_ok()
+    /// Other users' too.
+    pub fn may_list_reservations(&self, plan: &str) -> bool {
+        Reservations { cluster: &self.cluster, user: &self.user }.may_list(plan)
     }
 
     /// An id to submit under, and the largest container.

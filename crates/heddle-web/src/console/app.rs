@@ -40,7 +40,7 @@ pub(super) async fn show(
     });
     // Its ACLs may keep the attempts and containers from this viewer, as `isOpen` says.
     let attempts = caller.attempts(id).unwrap_or_default();
-    let listed = caller.containers(id, LIVE_CONTAINERS_LISTED);
+    let listed = console.aside(move |_| caller.containers(id, LIVE_CONTAINERS_LISTED)).await;
     let (mut containers, unlisted) =
         listed.map(|list| (list.containers, list.live_left_out + list.forgotten)).unwrap_or_default();
     containers.sort_by_key(|container| Reverse((container.is_master, container.end.is_none(), has_failed(container))));

@@ -8,12 +8,13 @@ use axum::Json;
 use axum::extract::{Query, State};
 use heddle_model::{Terms, Time};
 use heddle_plan::{Load, Reservation};
-use heddle_rm::{PlanView, View};
+use heddle_rm::{Caller, PlanView, View};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::Console;
 use super::answer::{Frame, Search, name, paged};
+use super::viewer::Viewer;
 
 /// In seconds.
 const SPANS: [i64; 4] = [900, 3600, 86_400, 604_800];
@@ -34,20 +35,24 @@ pub(super) struct Wish {
     offset: usize,
 }
 
-pub(super) async fn show(State(console): State<Arc<Console>>, Query(wish): Query<Wish>) -> Json<Value> {
-    console.aside(move |console| describe(&console.view, &wish)).await
+pub(super) async fn show(
+    State(console): State<Arc<Console>>,
+    Viewer(caller): Viewer,
+    Query(wish): Query<Wish>,
+) -> Json<Value> {
+    console.aside(move |console| describe(&console.view, &caller, &wish)).await
 }
 
-fn describe(view: &View, wish: &Wish) -> Json<Value> {
+fn describe(view: &View, caller: &Caller, wish: &Wish) -> Json<Value> {
     let (frame, plans) = (Frame::new(view, wish.by), view.plans());
     let chosen = plans.iter().find(|plan| *plan.path == wish.queue).or(plans.first());
     frame.around(json!({
         "plans": Value::from_iter(plans.iter().take(PLANS_LISTED).map(|plan| &*plan.path)),
-        "plan": chosen.map(|plan| timeline(&frame, plan, wish)),
+        "plan": chosen.map(|plan| timeline(&frame, caller, plan, wish)),
     }))
 }
 
-fn timeline(frame: &Frame, plan: &PlanView, wish: &Wish) -> Value {
+fn timeline(frame: &Frame, caller: &Caller, plan: &PlanView, wish: &Wish) -> Value {
     let mut listed = Vec::from_iter(plan.reservations.iter().map(|own| (next_start(own, frame.now), &**own)));
     let furthest = listed.iter().filter_map(|(start, _)| *start).max().map_or(0, |start| start.0 - frame.now.0);
     // A tenth of the span lies in the past.
@@ -64,7 +69,8 @@ fn timeline(frame: &Frame, plan: &PlanView, wish: &Wish) -> Value {
         iter::zip(&mut booked, &times).for_each(|(sum, &time)| *sum += frame.one(&own.load_at(Time(time)).amount));
     }
 
-    let search = Search::new(&wish.q);
+    let (search, sees_all) = (Search::new(&wish.q), caller.may_list_reservations(&plan.path));
+    listed.retain(|(_, own)| sees_all || *own.user == *caller.name());
     listed.retain(|(_, own)| {
         [&own.definition.name, &*own.user, &own.id.to_string()].iter().any(|text| search.finds(text))
     });

@@ -11,8 +11,7 @@ use axum::http::{Request, Response, StatusCode, header};
 use axum::routing::get;
 use heddle_model::ContainerId;
 use heddle_rm::{Caller, DeclinedKind, View};
-use serde::Deserialize;
-use tokio::net::TcpStream;
+use tokio::net::{TcpStream, lookup_host};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
@@ -20,6 +19,9 @@ use super::page::segment;
 use super::{COMPLETE, Failure, Listing, MARK, NODE_PREFIX, PIECE_BYTES, Piece, PieceQuery, SIZE, START};
 use super::{app, container_id, stock};
 use crate::client::{Patience, exchange};
+use crate::proxy::is_link_local;
+use crate::rest::{Pace, Params};
+use crate::rm::named_caller;
 
 /// Further readers wait their turn.
 const READS_AT_ONCE: usize = 32;
@@ -29,6 +31,7 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 
 struct Relay {
     view: View,
+    pace: Pace,
     turns: Semaphore,
 }
 
@@ -42,34 +45,29 @@ pub(super) struct Source {
     is_live: bool,
 }
 
-#[derive(Deserialize)]
-struct Visitor {
-    #[serde(rename = "user.name")]
-    name: Option<String>,
-}
-
-pub(crate) fn routes(view: View) -> Router {
+pub(crate) fn routes(view: View, pace: Pace) -> Router {
     Router::new()
         .route("/logs/apps/{app}", get(containers))
         .route("/logs/{container}", get(files))
         .route("/logs/{container}/{name}", get(piece))
-        .with_state(Arc::new(Relay { view, turns: Semaphore::new(READS_AT_ONCE) }))
+        .with_state(Arc::new(Relay { view, pace, turns: Semaphore::new(READS_AT_ONCE) }))
 }
 
 async fn containers(
     State(relay): State<Arc<Relay>>,
     Path(app): Path<String>,
-    Query(visitor): Query<Visitor>,
+    params: Params,
 ) -> Result<Response<Body>, Failure> {
-    app::containers(&relay.caller(visitor).await, &app)
+    let caller = relay.caller(&params).await?;
+    relay.pace.document(move || app::containers(&caller, &app)).await
 }
 
 async fn files(
     State(relay): State<Arc<Relay>>,
     Path(container): Path<String>,
-    Query(visitor): Query<Visitor>,
+    params: Params,
 ) -> Result<Listing, Failure> {
-    let source = relay.locate(&container, visitor).await?;
+    let source = relay.locate(&container, &params).await?;
     let listing = relay.in_turn(&source, source.list()).await;
     match listing {
         Err(Failure(StatusCode::NOT_FOUND, _)) if source.is_live => {
@@ -84,9 +82,9 @@ async fn piece(
     State(relay): State<Arc<Relay>>,
     Path((container, name)): Path<(String, String)>,
     Query(query): Query<PieceQuery>,
-    Query(visitor): Query<Visitor>,
+    params: Params,
 ) -> Result<Piece, Failure> {
-    let source = relay.locate(&container, visitor).await?;
+    let source = relay.locate(&container, &params).await?;
     // Hadoop's NM is not left to judge these.
     if name.contains(['/', '\\', '\0']) || matches!(&*name, "." | "..") {
         return Err(Failure::no_such_file(source.container, &name));
@@ -96,13 +94,14 @@ async fn piece(
 }
 
 impl Relay {
-    async fn caller(&self, visitor: Visitor) -> Caller {
-        self.view.caller(visitor.name.as_deref().unwrap_or(&self.view.settings().web_access.static_user)).await
+    async fn caller(&self, params: &Params) -> Result<Caller, Failure> {
+        let bad_name = |_| Failure(StatusCode::BAD_REQUEST, "user.name is too long, or is not a name".to_owned());
+        named_caller(&self.view, params).await.map_err(bad_name)
     }
 
-    async fn locate(&self, container: &str, visitor: Visitor) -> Result<Source, Failure> {
+    async fn locate(&self, container: &str, params: &Params) -> Result<Source, Failure> {
         let container = container_id(container)?;
-        let caller = self.caller(visitor).await;
+        let caller = self.caller(params).await?;
         let found = caller.container(container).map_err(|declined| match declined.kind {
             DeclinedKind::Forbidden => Failure(StatusCode::FORBIDDEN, declined.message),
             _ => unknown(container),
@@ -155,7 +154,10 @@ impl Source {
             .header(header::HOST, &self.address)
             .header(header::ACCEPT, "application/json, */*;q=0.5");
         let request = request.body(Body::empty()).map_err(|why| self.failed(why))?;
-        let stream = timeout(CONNECT_PATIENCE, TcpStream::connect(&self.address)).await;
+        // Whoever registers a node chooses this address.
+        let found = lookup_host(&self.address).await.map_err(|why| self.failed(why))?;
+        let allowed = Vec::from_iter(found.filter(|address| !is_link_local(address.ip())));
+        let stream = timeout(CONNECT_PATIENCE, TcpStream::connect(&*allowed)).await;
         let stream = stream.map_err(|why| self.failed(why))?.map_err(|why| self.failed(why))?;
         let patience = Patience { head: PATIENCE, pause: PATIENCE, whole: PATIENCE };
         exchange(stream, request, patience, ()).await.map_err(|why| self.failed(why))

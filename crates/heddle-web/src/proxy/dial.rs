@@ -111,12 +111,12 @@ fn judge(
     is_local: impl Fn(IpAddr) -> bool,
 ) -> Result<(), Barred> {
     let address = address.to_canonical();
-    let (is_link_local, is_no_host) = match translated(address) {
-        IpAddr::V4(v4) => (v4.is_link_local(), v4.octets()[0] == 0 || v4.is_multicast() || v4.is_broadcast()),
-        IpAddr::V6(v6) => (v6.is_unicast_link_local(), v6.is_unspecified() || v6.is_multicast()),
+    let is_no_host = match translated(address) {
+        IpAddr::V4(v4) => v4.octets()[0] == 0 || v4.is_multicast() || v4.is_broadcast(),
+        IpAddr::V6(v6) => v6.is_unspecified() || v6.is_multicast(),
     };
     let daemons = || daemons.iter().map(IpAddr::to_canonical);
-    if is_link_local {
+    if is_link_local(address) {
         Err(Barred::LinkLocal)
     } else if is_no_host {
         Err(Barred::NoHost)
@@ -127,6 +127,13 @@ fn judge(
         Err(Barred::Daemon)
     } else {
         Ok(())
+    }
+}
+
+pub(crate) fn is_link_local(address: IpAddr) -> bool {
+    match translated(address.to_canonical()) {
+        IpAddr::V4(v4) => v4.is_link_local(),
+        IpAddr::V6(v6) => v6.is_unicast_link_local(),
     }
 }
 

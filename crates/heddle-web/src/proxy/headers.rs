@@ -70,12 +70,15 @@ pub(super) fn without_credentials(query: &str) -> String {
     if kept.is_empty() { kept } else { format!("?{kept}") }
 }
 
+pub(crate) fn is_action(uri: &Uri) -> bool {
+    uri.path().starts_with("/proxy/") && plain(uri.path()).split(['/', ';']).any(|step| ACTIONS.contains(&step))
+}
+
 /// Refuses the reads that are more than reads.
-pub(super) fn check(request: &Parts) -> Result<(), Refusal> {
-    let path = plain(request.uri.path());
+pub(super) fn check(request: &Parts, app: AppId) -> Result<(), Refusal> {
     let why = if request.headers.contains_key("service-worker") {
         "An app's page may not install a service worker"
-    } else if path.split(['/', ';']).any(|step| ACTIONS.contains(&step)) && is_from_elsewhere(&request.headers) {
+    } else if is_action(&request.uri) && is_from_elsewhere(&request.headers, app) {
         "A browser may kill or cancel only from the app's own pages"
     } else {
         return Ok(());
@@ -102,13 +105,17 @@ pub(super) fn confine(headers: &mut HeaderMap, app: AppId) {
 }
 
 /// Over plain HTTP a browser sends no `Sec-Fetch-Site`, and a page can make it leave out the `Referer`.
-fn is_from_elsewhere(headers: &HeaderMap) -> bool {
+fn is_from_elsewhere(headers: &HeaderMap, app: AppId) -> bool {
     let text = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
+    let page = text("referer").and_then(|page| page.parse::<Uri>().ok());
+    // A gateway in front may put a prefix on the path.
+    let own_page = page.filter(|page| page.path().contains(&format!("/proxy/{app}/")));
     match (text("sec-fetch-site"), text("referer")) {
-        (Some(site), _) => !["same-origin", "none"].contains(&site),
-        (None, Some(page)) => !page
-            .parse::<Uri>()
-            .is_ok_and(|page| page.authority().zip(text("host")).is_some_and(|(of, host)| of == host)),
+        (Some("none"), _) => false,
+        (Some(site), _) => site != "same-origin" || own_page.is_none(),
+        (None, Some(_)) => {
+            !own_page.is_some_and(|page| page.authority().zip(text("host")).is_some_and(|(of, host)| of == host))
+        }
         (None, None) => text("user-agent").is_some_and(|agent| agent.starts_with("Mozilla/")),
     }
 }

@@ -29,7 +29,7 @@ pub(super) struct Call {
     pub(super) params: Params,
 }
 
-pub(super) fn routes(view: View) -> Router {
+pub(super) fn routes(view: View, pace: Pace) -> Router {
     let routes = [
         ("", get(cluster::info)),
         ("/info", get(cluster::info)),
@@ -71,7 +71,7 @@ pub(super) fn routes(view: View) -> Router {
         ("/reservation/delete", post(reservations::delete)),
         ("/reservation/list", get(reservations::list)),
     ];
-    mount(BASE, routes).route("/jmx", get(beans::answer)).with_state(Api { view, pace: Pace::default() })
+    mount(BASE, routes).route("/jmx", get(beans::answer)).with_state(Api { view, pace })
 }
 
 impl FromRequestParts<Api> for Call {

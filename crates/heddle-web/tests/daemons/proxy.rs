@@ -76,11 +76,19 @@ async fn an_apps_page_gets_no_hold_on_the_rest_of_the_origin() {
         .assert_says(403, "worker");
 
     let own_page = format!("http://{}/proxy/{app}/jobs/", rig.web());
+    let others_page = format!("http://{}/proxy/application_1_0001/jobs/", rig.web());
+    let from_own_page = [("sec-fetch-site", "same-origin"), ("referer", &own_page)];
+    assert_eq!(
+        send(rig.web(), "GET", &format!("/proxy/{app}/jobs/1/yarn-cancel"), &from_own_page, "").await.status,
+        200
+    );
     for (header, status) in [
         (("sec-fetch-site", "cross-site"), 403),
         (("referer", "http://elsewhere.invalid/"), 403),
         (("user-agent", "Mozilla/5.0"), 403),
-        (("sec-fetch-site", "same-origin"), 200),
+        (("sec-fetch-site", "same-origin"), 403),
+        (("referer", &others_page), 403),
+        (("sec-fetch-site", "none"), 200),
         (("referer", &own_page), 200),
         (("user-agent", "curl/8"), 200),
     ] {

@@ -53,6 +53,10 @@ impl<'a> Cursor<'a> {
         Cursor { rest: words, end: 0 }
     }
 
+    pub(crate) fn is_at_start(&self) -> bool {
+        self.end == 0
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.rest.is_empty()
     }
@@ -86,6 +90,7 @@ impl<'a> Cursor<'a> {
     pub(crate) fn length(&mut self) -> Option<i64> {
         self.longest(MOST_WORDS_IN_A_LENGTH, |text| {
             let length = match text.strip_prefix("an ").or_else(|| text.strip_prefix("a ")) {
+                _ if ends_in_memory(text) => return None,
                 _ if text == "half an hour" => humantime::parse_duration("30m"),
                 Some(unit) if unit.starts_with(char::is_alphabetic) => humantime::parse_duration(&format!("1{unit}")),
                 _ => humantime::parse_duration(text),
@@ -107,6 +112,12 @@ impl<'a> Cursor<'a> {
     pub(crate) fn expected(&self, what: &str) -> BadWords {
         BadWords::at(&self.place(), format_args!("expected {what}"))
     }
+}
+
+/// As in `3h 512m`. What follows a larger unit as minutes is under 60.
+fn ends_in_memory(text: &str) -> bool {
+    let last = text.strip_suffix('m').and_then(|rest| rest.trim_end().rsplit_once(' '));
+    last.is_some_and(|(_, number)| number.parse::<f64>().is_ok_and(|number| number >= 60.0))
 }
 
 impl BadWords {

@@ -123,7 +123,8 @@ fn read_iso(word: &str) -> Option<Said> {
     if let Ok(time) = word.parse::<Timestamp>() {
         return Some(Said::Exact(Time(time.as_millisecond())));
     }
-    let local: DateTime = word.parse().ok()?;
+    // The parser would pass over a zone's name in brackets.
+    let local: DateTime = word.parse().ok().filter(|_| !word.contains('['))?;
     Some(Said::Local { day: Some(Day::Date(local.date())), hour: Some(Hour::At(local.time())), is_utc: false })
 }
 

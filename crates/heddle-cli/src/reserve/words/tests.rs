@@ -45,6 +45,8 @@ fn a_stage_can_be_said_in_many_ways() {
     for sentence in [
         "20 containers of 1.5G and 2 cores for 1h30m, 5 at a time",
         "20 Containers with 2 vcores and 1536 MB each, in gangs of 5, for 90 minutes.",
+        "20 containers for 1h 30m, 1536M each, with 2 cores, 5 at a time",
+        "1536M each, 20 containers for 90m with 2 cores, 5 at a time",
         "for 1 hour 30 min 5 at a time 20 x 1.5GiB with 2 cores",
         "  20 containers of 2 cores,1.5g of memory;for 1.5h\t5 at once\r\n",
     ] {
@@ -143,6 +145,7 @@ fn an_error_points_at_the_words_and_shows_a_right_form() {
         ("20 containers of 4G for [2]", "2h"),
         ("20 containers of 4G for[]", "2h"),
         ("20 containers of 4G [2h]", "for 2h"),
+        ("[90m]", "for 2h"),
         ("[0] containers of 4G for 2h", "20 containers"),
         ("[1,000] containers of 4G for 2h", "20 containers"),
         ("[9999999999] containers", "2147483647"),
@@ -167,6 +170,7 @@ fn an_error_points_at_the_words_and_shows_a_right_form() {
         assert_eq!(bad.place, marked.find('[').unwrap()..marked.find(']').unwrap() - 1, "{marked}: {bad:?}");
         assert!(bad.complaint.contains(form), "{marked}: {bad:?}");
     }
+    assert!(Wish::read("1 x 1G for 1h from 2030-02-01T12:00[America/New_York]").is_err());
     let shown = Wish::read("1 x 1G\nfor ever").unwrap_err().shown_in("1 x 1G\nfor ever").to_string();
     assert!(shown.ends_with("\n  1 x 1G for ever\n             ^^^^"), "{shown}");
 }
