@@ -38,6 +38,24 @@ fn an_app_whose_am_is_preempted_starts_again() {
 }
 
 #[test]
+fn apps_do_not_kill_each_others_ams_for_ever() {
+    let rig = Rig::new(&format!("{FAIR} yarn.scheduler.fair.preemption=true"));
+    let queues = "<allocations><defaultFairSharePreemptionTimeout>0</defaultFairSharePreemptionTimeout>\
+        <defaultFairSharePreemptionThreshold>1</defaultFairSharePreemptionThreshold></allocations>";
+    fs::write(rig.path("conf/fair-scheduler.xml"), queues).unwrap();
+    let rows = [
+        "app,user,queue,submit_s,duration_s,tasks,memory_mb,vcores,stage,priority,am_memory_mb",
+        "j16,u1,b,92,700,5,3000,0,1,0,4096",
+        "j14,u2,root.p.x,18,1,0,8192,1,1,3,1024",
+        "j14,u2,root.p.x,18,700,40,8192,1,1,0,4096",
+        "j12,u0,a,444,700,5,1024,0,2,3,4096",
+        "j3,u0,root.p.y,111,700,40,3000,0,3,3,1024",
+        "j4,u1,b,148,0,1,1024,1,2,3,1024",
+    ];
+    rig.text(rows.join("\n"), "--nodes 1 --node-memory 16384 --node-vcores 12").has("5 apps finished.");
+}
+
+#[test]
 fn the_am_limit_and_the_number_of_nodes_decide_how_many_apps_run() {
     let rig = Rig::new("");
     let other = rig.configure("other", "cs.maximum-am-resource-percent=0.5");

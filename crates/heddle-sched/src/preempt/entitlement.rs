@@ -139,8 +139,18 @@ impl Round<'_> {
                 let left = self.of_queue(giver.queue) - sum(&|other| books.apps[other.app].queue == giver.queue);
                 self.fair_size(giver.queue, &after) >= self.fair_share_of(victim.app)
                     && reserved.is_none_or(|reserved| left.memory() > reserved.memory())
+                    // An app that loses its AM loses all. If the taker ended over its share, they would take turns.
+                    && (!victim.is_master || self.stays_within_share(ask))
             }
         }
+    }
+
+    fn stays_within_share(&self, ask: &Ask) -> bool {
+        let leaf = self.scheduler.books.apps[ask.app].queue;
+        let with_ask = |used: Resource| self.fair_size(leaf, &(used + *ask.size()));
+        let minimum = &self.scheduler.books.queues[leaf].shares[self.partition].guarantee;
+        with_ask(self.of_app(ask.app)) <= self.fair_share_of(ask.app)
+            || with_ask(self.of_queue(leaf)) <= self.fair_size(leaf, minimum)
     }
 
     pub(super) fn is_below_fair_share(&self, app: AppKey) -> bool {
