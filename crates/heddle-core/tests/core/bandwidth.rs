@@ -67,7 +67,9 @@ fn assert_near(found: f64, wanted: f64) {
 #[test]
 fn guarantees_of_three_to_one_give_ops_in_that_ratio() {
     // However many AMs each has, whatever their calls' sizes, and even where one AM cannot keep the RM busy.
-    for (apps, rows, round_trip) in [([1, 1], [10, 10], 3), ([1, 8], [100, 100], 1), ([4, 2], [20, 200], 1)] {
+    for (apps, rows, round_trip) in
+        [([2, 2], [0, 0], 1), ([1, 1], [10, 10], 3), ([1, 8], [100, 100], 1), ([4, 2], [20, 200], 1)]
+    {
         let mut rig = cluster(vec![queue("a", 0.1, Some(300), None), queue("b", 0.9, Some(100), None)]);
         let groups = [0, 1].map(|at| flooders(&mut rig, apps[at], "u", ["a", "b"][at], rows[at], round_trip));
         let [a, b] = rates(&mut rig, groups);
@@ -112,6 +114,16 @@ fn a_reservation_gets_the_ops_that_it_booked_while_others_flood() {
     let [reserved, beside, _] = rates(&mut rig, groups);
     assert_near(reserved, 500.0);
     assert_near(reserved + beside, 600.0);
+}
+
+#[test]
+fn an_app_that_moves_leaves_its_debts_behind() {
+    let mut rig = cluster(vec![open_queue("a", 0.5), queue("b", 0.5, None, Some(20))]);
+    rig.together(|rig| {
+        let app = rig.submit("u", "a", |_| {});
+        rig.attempt_to(Event::Moved { app, queue: "b".to_owned() }).unwrap();
+    });
+    assert_eq!([rig.ops_of("a"), rig.ops_of("b")], [100, 0]);
 }
 
 #[test]

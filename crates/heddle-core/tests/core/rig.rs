@@ -280,6 +280,10 @@ impl Rig {
         10 * terms.guaranteed.max(terms.maximum).unwrap_or(0) as usize
     }
 
+    pub(crate) fn ops_of(&self, queue: &str) -> u64 {
+        self.published.queue(self.published.find_queue(queue).unwrap()).ops
+    }
+
     pub(crate) fn causes(&self, app: AppId) -> Vec<Cause> {
         self.core.scheduler().explain(self.record(app).key.unwrap()).into_iter().map(|wait| wait.cause).collect()
     }

@@ -196,6 +196,8 @@ impl Scheduler {
 
     /// `change` may move the app to another queue. It keeps its place as one that waits.
     pub(crate) fn carry_meter(&mut self, key: AppKey, change: impl FnOnce(&mut Scheduler)) {
+        // What it has done so far is its old queue's to pay for.
+        self.charge_ops(key, 0, false);
         let account = self.apps[key].meter.account;
         let pace = self.bandwidth.accounts.pace(account);
         self.bandwidth.accounts.set_pace(account, None);
