@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use heddle_model::{Resource, spelled};
+use heddle_model::{Resource, counted, spelled};
 use heddle_wire::proto;
 use serde_json::{Value, json};
 
@@ -19,13 +19,6 @@ pub(crate) fn memory(mib: i64) -> String {
 
 pub(crate) fn size(size: Resource) -> String {
     format!("{} and {}", memory(size.memory()), counted(size.vcores(), "core"))
-}
-
-pub(crate) fn counted(count: impl TryInto<i64>, noun: &str) -> String {
-    match count.try_into().unwrap_or(i64::MAX) {
-        1 => format!("1 {noun}"),
-        count => format!("{count} {noun}s"),
-    }
 }
 
 /// Hadoop gives -1 for an amount that it does not know.

@@ -8,13 +8,12 @@ use std::mem;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use heddle_model::{AppId, ContainerId};
+use heddle_model::{AppId, ContainerId, counted};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use self::printer::Printer;
 use self::relay::{File, Folder, Relay, Unavailable};
-use crate::amounts::counted;
 use crate::apps::App;
 use crate::screen::{note, print_json, print_line};
 use crate::table::table;

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Result, anyhow};
 use console::Term;
+use heddle_model::drives_terminal;
 use serde_json::Value;
 
 /// How many rows a listing shows on a terminal, unless it is told otherwise.
@@ -65,17 +66,12 @@ impl Listing {
 
 /// Names, diagnostics and logs are other people's text, and must not drive the terminal.
 pub fn printable(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(|c| is_command(c) && !"\n\t".contains(c), "\u{fffd}")
+    text.replace("\r\n", "\n").replace(|c| drives_terminal(c) && !"\n\t".contains(c), "\u{fffd}")
 }
 
 /// For a place where a line's end would let the text pass for more rows.
 pub(crate) fn one_line(text: &str) -> String {
     printable(text.trim_end()).replace(['\n', '\t'], " ")
-}
-
-/// Control characters, and those that change the direction of what follows.
-fn is_command(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Writes text that is the program's own, or has been made printable. A reader that has gone is no failure.
@@ -105,7 +101,7 @@ pub fn print_json(value: &Value) -> Result<()> {
 fn json_text(value: &Value) -> String {
     let mut text = String::new();
     for c in format!("{value:#}").chars() {
-        match is_command(c) && c != '\n' {
+        match drives_terminal(c) && c != '\n' {
             true => text.push_str(&format!("\\u{:04x}", u32::from(c))),
             false => text.push(c),
         }
@@ -127,13 +123,13 @@ mod tests {
     #[test]
     fn text_cannot_drive_a_terminal() {
         assert_eq!(printable(HOSTILE), "a\u{fffd}[2J\u{fffd}b\u{fffd}\u{fffd}c\n\td");
-        assert!(!one_line(HOSTILE).contains(is_command));
+        assert!(!one_line(HOSTILE).contains(drives_terminal));
     }
 
     #[test]
     fn json_cannot_either_and_loses_nothing() {
         let text = json_text(&HOSTILE.into());
-        assert!(text.is_ascii() && !text.contains(is_command), "{text}");
+        assert!(text.is_ascii() && !text.contains(drives_terminal), "{text}");
         assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), HOSTILE);
     }
 }

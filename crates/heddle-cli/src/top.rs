@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use heddle_model::Resource;
+use heddle_model::{Resource, counted};
 use heddle_wire::proto::{self, NodeState};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use crate::amounts::{self, counted, gauge, memory};
+use crate::amounts::{self, gauge, memory};
 use crate::apps::{self, App, LIVE};
 use crate::clock::Clock;
 use crate::nodes::{self, Node};

@@ -11,6 +11,7 @@ mod policy;
 mod reservation;
 mod resource;
 mod states;
+mod text;
 mod time;
 
 pub use acl::Acl;
@@ -30,6 +31,7 @@ pub use policy::{
 pub use reservation::{BadTerm, Definition, PlanPolicy, Stage, StageOrder, Terms};
 pub use resource::{Resource, ResourceType, ResourceTypes};
 pub use states::{AppState, AttemptState, ExitStatus, FinalStatus, NodeState};
+pub use text::{counted, drives_terminal};
 pub use time::{Time, spelled};
 
 /// The rack of a host that no table names.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 
+use heddle_model::drives_terminal;
+
 /// Escapes what could move a terminal's cursor or reorder the text around it.
 pub(crate) fn plain(text: &str) -> String {
-    let is_active = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.chars().map(|c| if is_active(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+    text.chars().map(|c| if drives_terminal(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 pub(crate) fn path(path: &Path) -> String {

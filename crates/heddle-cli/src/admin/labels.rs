@@ -1,11 +1,11 @@
 //! Node labels and hosts' attributes.
 
 use anyhow::Result;
+use heddle_model::counted;
 use heddle_wire::proto::{self, AttributeChange};
 use serde_json::json;
 
 use crate::Rm;
-use crate::amounts::counted;
 use crate::screen::{print_json, print_line};
 use crate::table::table;
 

@@ -1,14 +1,14 @@
 //! An app as the RM reports it, in a table, on a page, and as JSON.
 
 use anyhow::Result;
-use heddle_model::{AppId, Resource, Time};
+use heddle_model::{AppId, Resource, Time, counted};
 use heddle_wire::proto::{self, AppState, ContainerState, FinalStatus};
 use heddle_wire::{BadMessage, ToModel};
 use serde_json::{Value, json};
 
 use super::LIVE;
 use crate::Rm;
-use crate::amounts::{self, counted, memory, rough_length, state_name};
+use crate::amounts::{self, memory, rough_length, state_name};
 use crate::clock::Clock;
 use crate::screen::{note, one_line};
 use crate::table::{fields, table, table_sparing};

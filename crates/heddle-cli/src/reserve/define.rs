@@ -1,9 +1,9 @@
 //! Makes a definition of a wish, alone or as a change to one that is booked.
 
-use heddle_model::{Definition, Resource, Stage, StageOrder, Terms, Time};
+use heddle_model::{Definition, Resource, Stage, StageOrder, Terms, Time, counted};
 
 use super::words::{BadWords, EXAMPLE, End, StageWish, Wish};
-use crate::amounts::{counted, length};
+use crate::amounts::length;
 use crate::clock::Clock;
 
 pub(super) struct Drafter<'a> {

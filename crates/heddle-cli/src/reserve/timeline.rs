@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use heddle_model::{Resource, Time};
+use heddle_model::{Resource, Time, counted};
 use serde_json::{Value, json};
 
 use super::booking::Booking;
-use crate::amounts::{self, counted, memory, rough_length};
+use crate::amounts::{self, memory, rough_length};
 use crate::clock::Clock;
 use crate::screen::{Screen, one_line};
 use crate::table::{cut, fitted};

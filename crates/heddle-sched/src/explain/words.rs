@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use heddle_model::Resource;
+use heddle_model::{Resource, counted};
 
 use super::diagnose::AHEAD_COUNTED;
 use super::{Cause, NoPreemption, Remedy, Wait};
@@ -181,8 +181,4 @@ impl Display for NoPreemption {
         };
         write!(f, "Nothing is preempted for it{why}")
     }
-}
-
-fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
