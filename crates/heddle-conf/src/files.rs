@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::problem::{ConfError, Loaded};
 use crate::reader::{Reader, SITE_FILES};
 
 pub(crate) const TIMEOUT: &str = "heddle.files.timeout-ms";
+const AUTHENTICATION: &str = "hadoop.security.authentication";
+const KERBEROS: &str = "kerberos";
 const HDFS_FILE: &str = "hdfs-site.xml";
 /// The keys that a client of HDFS has use for.
 const HDFS_PREFIXES: &[&str] = &[
@@ -24,8 +26,10 @@ const S3_PREFIX: &str = "fs.s3a.";
 pub struct FileSettings {
     /// The file system of a path that names none.
     pub default_fs: String,
-    /// The client's `dfs.` keys, with their variables expanded.
+    /// The client's keys, with their variables expanded.
     pub hdfs: BTreeMap<String, String>,
+    /// The principal and the keytab with which this process calls a Kerberized HDFS. `None` is its ticket cache.
+    pub login: Option<(String, PathBuf)>,
     pub s3: S3Settings,
     /// How long a server may say nothing.
     pub timeout: Duration,
@@ -68,7 +72,15 @@ impl FileSettings {
         settings
     }
 
+    /// Whether HDFS wants a Kerberos ticket or a delegation token.
+    pub fn is_kerberized(&self) -> bool {
+        self.hdfs.contains_key(AUTHENTICATION)
+    }
+
     fn read_servers(&mut self, reader: &mut Reader) {
+        if is_kerberized(reader) {
+            self.hdfs.insert(AUTHENTICATION.to_owned(), KERBEROS.to_owned());
+        }
         if let Some(default_fs) = reader.text("fs.defaultFS").filter(|text| !text.is_empty()) {
             self.default_fs = default_fs;
         }
@@ -89,12 +101,17 @@ impl FileSettings {
     }
 }
 
+pub(crate) fn is_kerberized(reader: &mut Reader) -> bool {
+    reader.text(AUTHENTICATION).is_some_and(|kind| kind.eq_ignore_ascii_case(KERBEROS))
+}
+
 /// The local disk, and no keys for anything else.
 impl Default for FileSettings {
     fn default() -> FileSettings {
         FileSettings {
             default_fs: "file:///".to_owned(),
             hdfs: BTreeMap::new(),
+            login: None,
             s3: S3Settings::default(),
             timeout: Duration::from_secs(30),
             retry_for: None,

@@ -45,6 +45,7 @@ pub use files::{FileSettings, S3Settings};
 pub use ha::{ElectionSettings, HaSettings, RmAddresses};
 pub use hosts::HostLists;
 pub use node::auxiliary::{AuxiliarySettings, JvmSettings, ShuffleSettings};
+pub use node::executor::ExecutorSettings;
 pub use node::isolation::{
     CgroupSettings, CpuLimits, Gpu, GpuList, GpuSettings, IsolationSettings, MemoryLimits, is_other_runtime,
 };

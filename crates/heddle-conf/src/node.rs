@@ -1,6 +1,7 @@
 //! The NodeManager's settings.
 
 pub(crate) mod auxiliary;
+pub(crate) mod executor;
 pub(crate) mod isolation;
 pub(crate) mod usage;
 
@@ -19,7 +20,7 @@ use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::{self, TYPES_FILE};
 use crate::traits;
-use crate::unsupported::Trigger::{OtherThan, True};
+use crate::unsupported::Trigger::True;
 use crate::unsupported::{self, Feature};
 
 #[derive(Clone, Debug)]
@@ -49,6 +50,8 @@ pub struct NodeSettings {
     /// How long work folders, app folders and logs stay beyond their time, for debugging.
     pub delete_delay: Duration,
     pub launch: LaunchSettings,
+    /// `None` where containers run as the NM's user.
+    pub executor: Option<executor::ExecutorSettings>,
     pub memory: MemorySettings,
     pub isolation: IsolationSettings,
     pub cache: CacheSettings,
@@ -180,12 +183,6 @@ const LONG_MAX: u64 = i64::MAX as u64;
 const WHITELIST: &str = "JAVA_HOME HADOOP_COMMON_HOME HADOOP_HDFS_HOME HADOOP_CONF_DIR CLASSPATH_PREPEND_DISTCACHE \
     HADOOP_YARN_HOME HADOOP_HOME PATH LANG TZ";
 
-const REFUSED: &[Feature] = &[Feature(
-    "yarn.nodemanager.container-executor.class",
-    OtherThan(&["org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor"]),
-    "running containers as their own users",
-)];
-
 const IGNORED: &[Feature] = &[
     Feature("yarn.nodemanager.aux-services.manifest.enabled", True, "auxiliary services listed in a manifest"),
     Feature("yarn.nodemanager.container-monitor.procfs-tree.smaps-based-rss.enabled", True, "memory read from smaps"),
@@ -227,7 +224,6 @@ impl NodeSettings {
 
     pub(crate) fn read(reader: &mut Reader) -> NodeSettings {
         unsupported::check_daemon(reader);
-        unsupported::refuse(reader, REFUSED);
         unsupported::warn(reader, IGNORED);
         let seconds = |reader: &mut Reader, name: &str, default: u64| {
             Duration::from_secs(reader.integer(&nm(name), 0..=INT_MAX).unwrap_or(default))
@@ -255,6 +251,7 @@ impl NodeSettings {
             aggregation: UploadSettings::read(reader),
             delete_delay: Duration::from_secs(u64::try_from(delete_delay).unwrap_or(INT_MAX)),
             launch: launch(reader),
+            executor: executor::ExecutorSettings::read(reader),
             memory: memory(reader, isolation.kernel_limits_memory()),
             isolation,
             cache: cache(reader),

@@ -84,6 +84,22 @@ impl Files {
         Files { shared: self.shared.clone(), user: Some(user.into()) }
     }
 
+    pub fn settings(&self) -> &FileSettings {
+        &self.shared.settings
+    }
+
+    /// Whether a caller with no Kerberos ticket needs a delegation token there.
+    pub fn needs_token(&self, at: &Location) -> bool {
+        at.scheme() == Scheme::Hdfs && self.shared.settings.is_kerberized()
+    }
+
+    /// Blocks. The services that such a token may be made out to, or none if none is needed.
+    ///
+    /// The client looks only for the first, and only in the file that `HADOOP_TOKEN_FILE_LOCATION` names.
+    pub fn token_services(&self, at: &Location) -> Result<Vec<String>> {
+        if self.needs_token(at) { self.hdfs().token_services(at) } else { Ok(Vec::new()) }
+    }
+
     /// Reads a URL as Hadoop reads a `Path`: nothing in it is escaped, and a bare path is on `fs.defaultFS`.
     pub fn locate(&self, text: &str) -> Result<Location> {
         let (scheme, authority, path) = location::split(text);

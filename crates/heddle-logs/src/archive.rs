@@ -30,6 +30,14 @@ impl Archive {
         Archive { files: Files::new(settings.files.clone()), settings: settings.clone().into(), cache: Arc::default() }
     }
 
+    pub fn settings(&self) -> &Aggregation {
+        &self.settings
+    }
+
+    pub fn files(&self) -> &Files {
+        &self.files
+    }
+
     /// Fails if Heddle lacks its file system.
     pub fn root(&self) -> io::Result<Location> {
         Ok(self.files.locate(&self.settings.root)?)

@@ -51,8 +51,16 @@ impl Archive {
         Ok(())
     }
 
+    /// Makes the user's folder, unless something has its name, and gives its place.
+    pub async fn make_home(&self, user: &str) -> io::Result<Location> {
+        let [home, ..] = self.path_to(user, AppId::default())?;
+        self.make_root().await?;
+        self.files.as_user(user).make_folders(&home, FOLDER_MODE).await?;
+        Ok(home)
+    }
+
     /// On HDFS everything below takes the root's group, by which a job history server reads it.
-    async fn make_root(&self) -> io::Result<()> {
+    pub async fn make_root(&self) -> io::Result<()> {
         let root = self.root()?;
         if !self.files.exists(&root).await? {
             self.files.make_folders(&root, ROOT_MODE).await?;

@@ -15,6 +15,7 @@ use tracing::warn;
 
 use crate::blocking;
 use crate::disks::Disks;
+use crate::executor::Executor;
 
 const PARALLEL_REMOVALS: usize = 4;
 /// After this, a removal goes on without its turn, so that a disk that hangs holds up no other.
@@ -25,6 +26,7 @@ const MAX_DEPTH: usize = 8;
 #[derive(Clone)]
 pub(crate) struct Janitor {
     disks: Arc<Disks>,
+    executor: Executor,
     runtime: Handle,
     tasks: TaskTracker,
     turns: Arc<Semaphore>,
@@ -32,9 +34,10 @@ pub(crate) struct Janitor {
 }
 
 impl Janitor {
-    pub(crate) fn new(disks: Arc<Disks>) -> Janitor {
+    pub(crate) fn new(disks: Arc<Disks>, executor: Executor) -> Janitor {
         Janitor {
             disks,
+            executor,
             runtime: Handle::current(),
             tasks: TaskTracker::new(),
             turns: Arc::new(Semaphore::new(PARALLEL_REMOVALS)),
@@ -49,11 +52,13 @@ impl Janitor {
     /// Asks for the paths when the delay is over.
     pub(crate) fn remove_after(&self, delay: Duration, paths: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
         let (disks, turns, closing) = (self.disks.clone(), self.turns.clone(), self.closing.clone());
+        let executor = self.executor.clone();
         let removal = async move {
             if delay.is_zero() || closing.run_until_cancelled(tokio::time::sleep(delay)).await.is_some() {
                 let _turn = turns.acquire().await;
                 for path in paths().into_iter().filter(|path| !disks.is_on_broken(path)) {
-                    _ = tokio::time::timeout(LONGEST_TURN, blocking(move || remove_tree(&path))).await;
+                    let executor = executor.clone();
+                    _ = tokio::time::timeout(LONGEST_TURN, blocking(move || executor.remove(&path))).await;
                 }
             }
         };
@@ -68,8 +73,15 @@ impl Janitor {
     }
 }
 
-/// Blocks. Removes whatever is at `path`, read-only folders included, and follows no link.
+/// Blocks. For what is this process's own user's.
 pub(crate) fn remove_tree(path: &Path) {
+    if let Err(error) = try_remove_tree(path) {
+        warn!("cannot remove {}: {error}", path.display());
+    }
+}
+
+/// Blocks. Removes whatever is at `path`, read-only folders included, and follows no link.
+pub(crate) fn try_remove_tree(path: &Path) -> io::Result<()> {
     let remove = || {
         if !fs::symlink_metadata(path)?.is_dir() {
             return fs::remove_file(path);
@@ -83,9 +95,7 @@ pub(crate) fn remove_tree(path: &Path) {
             }
         }
     };
-    if let Err(error) = unless_gone(remove()) {
-        warn!("cannot remove {}: {error}", path.display());
-    }
+    unless_gone(remove())
 }
 
 /// Goes on past an entry that cannot be removed, and returns the first such error.
@@ -109,9 +119,12 @@ fn empty(folder: &Path, depth: usize, top: &Path, moved: &mut u64) -> io::Result
     outcome
 }
 
-/// If this fails and it matters, the removal that follows reports why.
+/// If this fails and it matters, the removal that follows reports why. A folder that is open to its owner is left as
+/// it is, since a user's `chmod` would clear its setgid bit.
 fn unlock(folder: &Path) {
-    let _ = fs::set_permissions(folder, Permissions::from_mode(0o700));
+    if fs::symlink_metadata(folder).is_ok_and(|facts| facts.permissions().mode() & 0o700 != 0o700) {
+        let _ = fs::set_permissions(folder, Permissions::from_mode(0o750));
+    }
 }
 
 /// A work folder and the app folder around it may be removed at the same time.
@@ -157,7 +170,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_delayed_removal_waits_its_time_and_does_not_hold_up_a_shutdown() {
         let root = tempfile::tempdir().unwrap();
-        let janitor = Janitor::new(Arc::new(Disks::new(Vec::new(), Vec::new(), crate::disks::tests::LENIENT)));
+        let janitor = Janitor::new(
+            Arc::new(Disks::new(Vec::new(), Vec::new(), crate::disks::tests::LENIENT)),
+            Executor::default(),
+        );
         for seconds in [10, 100] {
             let path = root.path().join(seconds.to_string());
             fs::create_dir(&path).unwrap();

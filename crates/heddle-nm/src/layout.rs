@@ -9,6 +9,8 @@ use crate::localize::Visibility;
 pub(crate) const FILE_CACHE: &str = "filecache";
 pub(crate) const USER_CACHE: &str = "usercache";
 pub(crate) const APP_CACHE: &str = "appcache";
+/// How many names [`user_dir`] has.
+pub(crate) const USER_DIR_DEPTH: usize = 2;
 /// What Hadoop's NM, too, puts in the name of a folder that it has set aside to delete.
 pub(crate) const DOOMED: &str = "_DEL_";
 

@@ -2,13 +2,17 @@
 //!
 //! `service` takes requests from AMs and `tracker` takes orders from the RM. Both go through `node`, which keeps the
 //! `ledger` and gives each container a task of its own, in `container`. What must outlast the process is in
-//! `recovery`. Nothing here is global to the process, so several nodes can share one.
+//! `recovery`, and what is done as a container's user goes through `executor`.
+//! Nothing here is global to the process, so several nodes can share one.
 
 mod auxiliary;
 mod cgroups;
 mod container;
 mod disks;
+mod errands;
+mod executor;
 mod expiring;
+mod hdfs_access;
 mod health;
 mod isolation;
 mod janitor;
@@ -23,6 +27,7 @@ mod manager;
 mod meters;
 mod node;
 mod process;
+mod readers;
 mod recovery;
 mod service;
 mod startup;
@@ -32,10 +37,12 @@ mod utilization;
 mod view;
 
 pub use auxiliary::{JvmReading, ShuffleReading};
+pub use errands::run_errand;
 pub use log_folder::{LogFile, LogFolder};
 pub use logs::{ContainerLog, ContainerLogs, LogContent};
 pub use manager::NodeManager;
 pub use meters::{FolderCounts, NodeMeters, NodeReading, Tally};
+pub use readers::AppAccess;
 pub use startup::StartError;
 pub use tracker::Fatal;
 pub use view::{ContainerView, View};

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
@@ -11,12 +12,20 @@ use std::time::{Duration, Instant, SystemTime};
 use heddle_logs::{StoredFolder, StoredLog};
 use heddle_model::{AppId, ContainerId, NodeId, Time};
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags, open, openat};
+use prost::Message;
+use rustix::fs::{Mode, OFlags, fstat, openat};
 use rustix::io::Errno;
 
+use crate::executor::{Executor, Line, is_owners};
 use crate::janitor::Janitor;
+use crate::log_folder::open_folder;
 use crate::node::Node;
+use crate::readers::Readers;
+use crate::recovery::records::{from_path, to_path};
 use crate::{blocking, layout};
+
+pub(crate) const ERRAND: &str = "open-log";
+const ERRAND_PATIENCE: Duration = Duration::from_secs(10);
 
 /// Reads the logs of one node's containers, running or finished.
 #[derive(Clone)]
@@ -38,11 +47,20 @@ pub enum LogContent {
 /// Removes each app's logs some time after the app ends.
 #[derive(Clone)]
 pub(crate) struct Retention {
+    pub(crate) readers: Arc<Readers>,
     roots: Arc<[PathBuf]>,
     period: Duration,
     janitor: Janitor,
     /// When each pending removal was ordered. One that is no longer here has been called off.
     orders: Arc<Mutex<HashMap<AppId, Instant>>>,
+}
+
+#[derive(Message)]
+struct OpenRequest {
+    #[prost(bytes = "vec", tag = 1)]
+    root: Vec<u8>,
+    #[prost(bytes = "vec", tag = 2)]
+    path: Vec<u8>,
 }
 
 impl ContainerLogs {
@@ -54,10 +72,13 @@ impl ContainerLogs {
     pub async fn open(&self, container: ContainerId, name: &str) -> io::Result<Option<ContainerLog>> {
         // Asked first, so that a log said to be complete was measured after its end.
         let is_running = self.0.ledger.lock().is_running(container);
-        let (disks, name) = (self.0.disks.clone(), name.to_owned());
+        let (disks, executor, name) = (self.0.disks.clone(), self.0.executor.clone(), name.to_owned());
         blocking(move || {
-            let mut found =
-                disks.logs.all.iter().filter_map(|root| open_log(root, container, name.as_ref()).transpose());
+            let mut found = disks
+                .logs
+                .all
+                .iter()
+                .filter_map(|root| open_log(&executor, root, container, name.as_ref()).transpose());
             // A broken disk is worth reporting only if no other has the log.
             let Some(first) = found.next() else { return Ok(None) };
             let file = first.or_else(|error| found.find_map(Result::ok).ok_or(error))?;
@@ -108,8 +129,8 @@ impl ContainerLogs {
 }
 
 impl Retention {
-    pub(crate) fn new(roots: &[PathBuf], period: Duration, janitor: Janitor) -> Retention {
-        Retention { roots: roots.into(), period, janitor, orders: Arc::default() }
+    pub(crate) fn new(roots: &[PathBuf], period: Duration, janitor: Janitor, readers: Readers) -> Retention {
+        Retention { readers: Arc::new(readers), roots: roots.into(), period, janitor, orders: Arc::default() }
     }
 
     /// Starts the clock for an app that ended `age` ago.
@@ -124,12 +145,14 @@ impl Retention {
     pub(crate) fn remove_after(&self, app: AppId, delay: Duration) {
         let (roots, orders, ordered) = (self.roots.clone(), self.orders.clone(), Instant::now());
         orders.lock().insert(app, ordered);
+        let readers = self.readers.clone();
         self.janitor.remove_after(delay, move || {
             let mut orders = orders.lock();
             if orders.get(&app) != Some(&ordered) {
                 return Vec::new();
             }
             orders.remove(&app);
+            readers.forget(app);
             layout::below_each(&roots, app.to_string())
         });
     }
@@ -155,20 +178,46 @@ pub(crate) fn survey(roots: &[PathBuf]) -> HashMap<AppId, Duration> {
 }
 
 /// Blocks. The container may have put links or pipes anywhere below `root`.
-pub(crate) fn open_log(root: &Path, container: ContainerId, name: &OsStr) -> io::Result<Option<File>> {
+pub(crate) fn open_log(
+    executor: &Executor,
+    root: &Path,
+    container: ContainerId,
+    name: &OsStr,
+) -> io::Result<Option<File>> {
     if Path::new(name).file_name() != Some(name) {
         return Ok(None);
     }
+    let path = layout::container_log_dir(container).join(name);
+    let denial = match open_below(root, &path) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => error,
+        other => return other,
+    };
+    // A log that is closed to the node's group is opened by its user.
+    let Some(owner) = executor.owner_of(&root.join(&path))? else { return Err(denial) };
+    let runner = executor.dispatch(Some(&owner), ERRAND, &[])?;
+    let asked = runner.send(&OpenRequest { root: from_path(root), path: from_path(path) });
+    let is_log = |file: &File| file.metadata().is_ok_and(|facts| facts.is_file() && facts.uid() == owner.uid);
+    let opened = asked.and_then(|()| runner.line.receive_file(ERRAND_PATIENCE));
+    opened.ok().flatten().filter(is_log).map(Some).ok_or(denial)
+}
+
+/// The errand's side.
+pub(crate) fn serve(line: &Line) -> io::Result<()> {
+    let OpenRequest { root, path } = line.request()?;
+    line.send_file(open_below(&to_path(root), &to_path(path))?.as_ref())
+}
+
+/// `None` unless it is a plain file of the user whose app's folder `path` starts with.
+fn open_below(root: &Path, path: &Path) -> io::Result<Option<File>> {
     let descend = || {
-        let mut place = open(root, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
+        let mut steps = path.iter();
+        let app_folder = open_folder(root, steps.next().unwrap_or_default().as_ref())?;
+        let owner = fstat(&app_folder)?.st_uid;
         let flags = OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-        for step in layout::container_log_dir(container).iter().chain([name]) {
-            place = openat(place, step, flags, Mode::empty())?;
-        }
-        Ok(File::from(place))
+        Ok((File::from(steps.try_fold(app_folder, |place, step| openat(place, step, flags, Mode::empty()))?), owner))
     };
     match descend() {
-        Ok(file) => Ok(file.metadata()?.is_file().then_some(file)),
+        Ok((file, owner)) => file.metadata().map(|facts| (facts.is_file() && is_owners(&facts, owner)).then_some(file)),
         Err(Errno::NOENT | Errno::LOOP | Errno::NOTDIR | Errno::NAMETOOLONG | Errno::NXIO | Errno::INVAL) => Ok(None),
         Err(errno) => Err(errno.into()),
     }

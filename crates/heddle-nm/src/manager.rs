@@ -15,10 +15,11 @@ use tracing::{Instrument, info, info_span};
 
 use crate::auxiliary::{self, Auxiliary};
 use crate::disks::{DiskWatch, keep_capping_logs};
+use crate::executor::Executor;
 use crate::isolation::Isolation;
 use crate::logs::ContainerLogs;
 use crate::meters::NodeMeters;
-use crate::node::Node;
+use crate::node::{Node, Parts};
 use crate::process::Launcher;
 use crate::recovery::{Past, Store};
 use crate::service::ContainerService;
@@ -48,20 +49,23 @@ struct Progress {
 impl NodeManager {
     /// Returns once the ports are bound and the folders are ready. The node registers in the background.
     pub async fn start(mut settings: NodeSettings) -> Result<NodeManager, StartError> {
-        let recovery = settings.recovery.clone();
+        let (recovery, all) = (settings.recovery.clone(), settings.clone());
+        let executor = blocking(move || Executor::start(&all)).await?;
         let open = move || Store::open(recovery.as_ref()).map(|store| (Past::read(&store), store));
         let (past, store) = blocking(open).await?;
-        let isolation = Isolation::start(&mut settings, past.launched()).await?;
+        let isolation = Isolation::start(&mut settings, past.launched(), &executor).await?;
         let (returning, node, port, web, locks, (size, machine)) = blocking(move || {
             let launcher = Launcher::find().ok_or(StartError::NoSetsid)?;
             let sizes = startup::size(&settings)?;
             crate::uploads::check(&settings)?;
             let locks = Arc::new(FolderLocks::claim(&settings)?);
+            executor.check_folders(&settings)?;
             let port = startup::bind(&settings.address)?;
             let web = startup::bind(&settings.web)?;
             let id = NodeId { host: startup::canonical_name(&settings.host).into(), port: port.bound.port() };
             let auxiliary = Auxiliary::new(&settings)?;
-            let node = Arc::new(Node::new(settings, id, web.bound.port(), launcher, isolation, auxiliary, store));
+            let parts = Parts { launcher, executor, isolation, auxiliary, store };
+            let node = Arc::new(Node::new(settings, id, web.bound.port(), parts));
             Ok::<_, StartError>((past.restore(&node), node, port, web, locks, sizes))
         })
         .await?;

@@ -1,6 +1,6 @@
 //! What the parts of one node share, and the lives of its apps.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use heddle_files::Files;
 use heddle_model::{AppId, ContainerId, ExitStatus, NodeId, Time};
 use heddle_wire::rpc::RpcError;
 use heddle_wire::token::{Claims, ContainerToken};
+use heddle_wire::{Credentials, proto};
 use parking_lot::{Mutex, RwLock};
 use rustix::process::Signal;
 use tokio::sync::{Notify, mpsc, watch};
@@ -20,6 +21,8 @@ use tracing::info;
 use crate::auxiliary::Auxiliary;
 use crate::container::{Container, Control, Inheritance, Launch, Outcome, Start};
 use crate::disks::Disks;
+use crate::executor::Executor;
+use crate::hdfs_access::{Replacements, Tokens};
 use crate::health::Health;
 use crate::isolation::Isolation;
 use crate::janitor::Janitor;
@@ -29,6 +32,7 @@ use crate::localize::Cache;
 use crate::logs::Retention;
 use crate::meters::Tally;
 use crate::process::{self, Launcher, ProcessTable, Snapshot};
+use crate::readers::Readers;
 use crate::recovery::{Store, records};
 use crate::uploads::Uploads;
 use crate::{layout, now};
@@ -57,6 +61,8 @@ pub(crate) struct Node {
     /// `None` where log aggregation is off.
     pub(crate) uploads: Option<Arc<Uploads>>,
     pub(crate) launcher: Launcher,
+    pub(crate) executor: Executor,
+    pub(crate) replaced_tokens: Replacements,
     pub(crate) inheritance: Inheritance,
     pub(crate) isolation: Isolation,
     pub(crate) processes: ProcessTable,
@@ -69,6 +75,15 @@ pub(crate) struct Node {
     leaving: CancellationToken,
 }
 
+/// What start-up has made, and might have failed to.
+pub(crate) struct Parts {
+    pub(crate) launcher: Launcher,
+    pub(crate) executor: Executor,
+    pub(crate) isolation: Isolation,
+    pub(crate) auxiliary: Auxiliary,
+    pub(crate) store: Store,
+}
+
 struct App {
     user: Arc<str>,
     cache: Arc<Cache>,
@@ -77,20 +92,14 @@ struct App {
 
 impl Node {
     /// Blocks briefly.
-    pub(crate) fn new(
-        settings: NodeSettings,
-        id: NodeId,
-        web_port: u16,
-        launcher: Launcher,
-        isolation: Isolation,
-        auxiliary: Auxiliary,
-        store: Store,
-    ) -> Node {
+    pub(crate) fn new(settings: NodeSettings, id: NodeId, web_port: u16, parts: Parts) -> Node {
+        let Parts { launcher, executor, isolation, auxiliary, store } = parts;
         let (local_dirs, log_dirs) = (&settings.local_dirs.paths, &settings.log_dirs.paths);
         let disks = Arc::new(Disks::new(local_dirs.clone(), log_dirs.clone(), settings.disks));
-        let (janitor, heartbeat) = (Janitor::new(disks.clone()), Arc::new(Notify::new()));
+        let (janitor, heartbeat) = (Janitor::new(disks.clone(), executor.clone()), Arc::new(Notify::new()));
         let files = Files::new(settings.files.clone());
-        let retention = Retention::new(log_dirs, settings.log_retention + settings.delete_delay, janitor.clone());
+        let period = settings.log_retention + settings.delete_delay;
+        let retention = Retention::new(log_dirs, period, janitor.clone(), Readers::restore(store.clone()));
         Node {
             started: now(),
             keys: RwLock::new(Keys::unknown()),
@@ -98,11 +107,19 @@ impl Node {
             ledger: Mutex::default(),
             tally: Mutex::default(),
             health: Health::new(disks.clone(), launcher.clone(), store.clone(), heartbeat.clone()),
-            cache: Cache::new(settings.cache, files, disks.clone(), janitor.clone(), store.clone()),
-            uploads: Uploads::new(&settings, &id, disks.clone(), retention.clone(), heartbeat.clone()),
+            cache: Cache::new(settings.cache, files, disks.clone(), executor.clone(), janitor.clone(), store.clone()),
+            uploads: Uploads::new(
+                &settings,
+                &id,
+                disks.clone(),
+                executor.clone(),
+                retention.clone(),
+                heartbeat.clone(),
+            ),
             retention,
             inheritance: Inheritance::of_this_process(),
-            processes: ProcessTable::default(),
+            processes: ProcessTable::new(executor.clone()),
+            replaced_tokens: Replacements::default(),
             samples: watch::Sender::default(),
             apps: Mutex::default(),
             clean_ups: TaskTracker::new(),
@@ -116,6 +133,7 @@ impl Node {
             janitor,
             auxiliary,
             launcher,
+            executor,
             isolation,
         }
     }
@@ -190,16 +208,28 @@ impl Node {
         start: Start,
         signals: mpsc::Receiver<Signal>,
     ) {
-        let stay = self.auxiliary.on_container_start(token, &start.launch().service_data);
+        let (id, launch) = (token.container.app(), start.launch());
+        let stay = self.auxiliary.on_container_start(token, &launch.service_data);
         if let Some(uploads) = &self.uploads {
-            uploads.on_start(token, &start.launch().acls);
+            uploads.on_start(token, &start, self.replaced_tokens.over_launch(id, &launch.credentials));
         }
+        self.retention.readers.add(id, &app.user, launch.acl(proto::Access::View));
         app.containers.spawn(self.leaving.clone().run_until_cancelled_owned(async move {
             if let Start::New(_) = start {
                 stay.ready(&container.control.stopping).await;
             }
             container.run(start, signals).await;
         }));
+    }
+
+    /// The tokens that the RM has obtained for apps whose own have expired. They replace the last such set.
+    #[allow(dead_code)]
+    pub(crate) fn set_app_credentials(&self, all: Vec<(AppId, Credentials)>) {
+        let all = HashMap::from_iter(all.iter().map(|(app, credentials)| (*app, Tokens::of(credentials))));
+        self.replaced_tokens.set(all.clone());
+        if let Some(uploads) = &self.uploads {
+            uploads.on_new_tokens(all);
+        }
     }
 
     pub(crate) fn apps(&self) -> Vec<AppId> {

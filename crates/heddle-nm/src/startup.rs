@@ -169,7 +169,10 @@ pub(crate) async fn clear_leftovers(node: &Node, returning: &Returning) {
         Some(uploads) => uploads.resume(|app| returning.has_app(app)).await,
         None => BTreeSet::new(),
     };
-    for (app, age) in blocking(move || logs::survey(&log_dirs)).await {
+    let mut ages = blocking(move || logs::survey(&log_dirs)).await;
+    // Readers are forgotten when logs are removed, so one whose logs have gone meanwhile needs a removal too.
+    node.retention.readers.apps().into_iter().for_each(|app| _ = ages.entry(app).or_default());
+    for (app, age) in ages {
         if !returning.has_app(app) && !unsent.contains(&app) {
             node.retention.app_ended(app, returning.time_since_end(app).unwrap_or(age));
         }

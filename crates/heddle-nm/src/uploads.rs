@@ -3,12 +3,14 @@
 //! What an upload needs beside the logs is a `Shipment`. It is kept on disk until the logs are safe, so the next run
 //! of the NM sends what this one could not.
 
+mod clearing;
 mod courier;
 mod folders;
 mod pack;
 mod reports;
 mod selection;
 mod shipment;
+mod sink;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -18,7 +20,6 @@ use std::time::Duration;
 use heddle_conf::{NodeSettings, Problem, UploadSettings};
 use heddle_logs::Archive;
 use heddle_model::{AppId, ContainerId, ExitStatus, LogPolicy, NodeId};
-use heddle_wire::proto;
 use heddle_wire::token::ContainerToken;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
@@ -27,11 +28,17 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::{Instrument, warn};
 
+pub(crate) use self::clearing::{Clear, Prune};
+pub(crate) use self::sink::{ERRAND, serve};
+
 use self::courier::Courier;
 use self::reports::Reports;
 use self::shipment::Shipment;
 use crate::blocking;
+use crate::container::Start;
 use crate::disks::Disks;
+use crate::executor::Executor;
+use crate::hdfs_access::Tokens;
 use crate::logs::Retention;
 
 /// As long as Hadoop's NM waits.
@@ -45,6 +52,7 @@ pub(crate) struct Uploads {
     settings: UploadSettings,
     node: NodeId,
     disks: Arc<Disks>,
+    executor: Executor,
     /// How long logs stay once they are safe.
     linger: Duration,
     retention: Retention,
@@ -63,7 +71,8 @@ struct App {
     /// The log folders that its containers may have been given.
     roots: BTreeSet<PathBuf>,
     is_over: bool,
-    ended: Arc<Notify>,
+    /// Wakes its courier, for its end or for new tokens.
+    changed: Arc<Notify>,
 }
 
 /// A node that could never upload would only fill its disks.
@@ -78,6 +87,7 @@ impl Uploads {
         all: &NodeSettings,
         node: &NodeId,
         disks: Arc<Disks>,
+        executor: Executor,
         retention: Retention,
         heartbeat: Arc<Notify>,
     ) -> Option<Arc<Uploads>> {
@@ -87,6 +97,7 @@ impl Uploads {
             reports: Reports::new(aggregation.status_timeout, heartbeat),
             node: node.clone(),
             disks,
+            executor,
             linger: all.delete_delay + if settings.deletes_local { Duration::ZERO } else { all.log_retention },
             apps: Mutex::default(),
             turns: Semaphore::new(settings.at_once),
@@ -100,12 +111,25 @@ impl Uploads {
     }
 
     /// Must come before the container has a log folder. As in Hadoop, an app's first container gives the ACLs.
-    pub(crate) fn on_start(self: &Arc<Self>, token: &ContainerToken, acls: &[proto::Acl]) {
+    pub(crate) fn on_start(self: &Arc<Self>, token: &ContainerToken, start: &Start, tokens: Tokens) {
         let (id, mut apps) = (token.container, self.apps.lock());
-        let app = apps.entry(id.app()).or_insert_with(|| self.take_on(Shipment::new(token, acls), false));
+        let app = apps.entry(id.app()).or_insert_with(|| self.take_on(Shipment::new(token, start.launch()), false));
+        app.prefer(match start {
+            Start::New(_) => tokens,
+            // The note that the earlier run left may have newer ones.
+            Start::Resumed(_) => app.shipment.tokens.clone().over(&tokens),
+        });
         app.running.insert(id, token.is_master);
         app.roots.extend(self.disks.logs.good());
         app.is_over = false;
+    }
+
+    /// They are kept when the RM no longer sends them, since an upload comes after its app's end.
+    pub(crate) fn on_new_tokens(&self, all: HashMap<AppId, Tokens>) {
+        let mut apps = self.apps.lock();
+        for (id, tokens) in all {
+            apps.entry(id).and_modify(|app| app.prefer(tokens));
+        }
     }
 
     /// Tells whether its logs are passed over.
@@ -126,7 +150,7 @@ impl Uploads {
     pub(crate) fn on_app_end(&self, id: AppId) {
         if let Some(app) = self.apps.lock().get_mut(&id) {
             app.is_over = true;
-            app.ended.notify_one();
+            app.changed.notify_one();
         }
     }
 
@@ -183,10 +207,21 @@ impl Uploads {
 
     /// The caller holds the lock of `apps`, so the courier finds the app there.
     fn take_on(self: &Arc<Self>, shipment: Shipment, is_over: bool) -> App {
-        let (policy, ended) = (selection::policy(&shipment, &self.settings), Arc::new(Notify::new()));
+        let (policy, changed) = (selection::policy(&shipment, &self.settings), Arc::new(Notify::new()));
         self.retention.app_started(shipment.app);
-        let courier = Courier::new(self.clone(), shipment.app, ended.clone());
+        self.retention.readers.add(shipment.app, &shipment.owner.user, shipment.owner.view_acl.as_deref());
+        let courier = Courier::new(self.clone(), shipment.app, changed.clone());
         self.couriers.spawn(self.abandon.clone().run_until_cancelled_owned(courier.run()).in_current_span());
-        App { shipment, policy, running: HashMap::new(), roots: BTreeSet::new(), is_over, ended }
+        App { shipment, policy, running: HashMap::new(), roots: BTreeSet::new(), is_over, changed }
+    }
+}
+
+impl App {
+    fn prefer(&mut self, tokens: Tokens) {
+        let tokens = tokens.over(&self.shipment.tokens);
+        if tokens != self.shipment.tokens {
+            self.shipment.tokens = tokens;
+            self.changed.notify_one();
+        }
     }
 }

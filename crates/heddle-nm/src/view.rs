@@ -7,6 +7,7 @@ use heddle_model::{AppId, ContainerId, ExitStatus, NodeId, Resource, Time};
 
 use crate::ledger::Record;
 use crate::node::Node;
+use crate::readers::AppAccess;
 
 #[derive(Clone)]
 pub struct View(pub(crate) Arc<Node>);
@@ -46,6 +47,11 @@ impl View {
     /// Those that have run a container here and have not ended, each with its user.
     pub fn apps(&self) -> Vec<(AppId, Arc<str>)> {
         self.0.apps_with_users()
+    }
+
+    /// Known for as long as the app's logs are on the node.
+    pub fn app_access(&self, app: AppId) -> Option<AppAccess> {
+        self.0.retention.readers.of(app)
     }
 
     /// In the order of their ids. One that has ended stays until its AM has heard so.

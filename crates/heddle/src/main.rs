@@ -109,6 +109,9 @@ enum Command {
     Rm(Conf),
     /// Run a NodeManager
     Nm(Conf),
+    /// Do one piece of work for the NodeManager that started this process
+    #[command(hide = true)]
+    Errand { name: String },
     /// Print the script with which a shell completes these commands
     Completions { shell: clap_complete::Shell },
 }
@@ -172,6 +175,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Simulate { conf, args } => heddle_replay::run(&conf.required()?, &args),
             Command::Bench(args) => bench::run(args).await,
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
+            Command::Errand { name } => Ok(heddle_nm::run_errand(name).await.map(|()| 0)?),
             Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
         }
     });

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt;
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use hdfs_native::{Client, ClientBuilder};
@@ -75,6 +76,17 @@ impl Service {
         Ok(Service { name: host.to_owned(), name_nodes: ids.split(',').map(name_node).collect::<Result<_>>()? })
     }
 
+    /// Blocks. Hadoop's clients name a lone NameNode by its IP address, unless they are told not to.
+    pub(super) fn token_services(&self) -> Vec<String> {
+        if self.is_service() {
+            return vec![format!("ha-hdfs:{}", self.name)];
+        }
+        let addresses = self.name.to_socket_addrs().into_iter().flatten().map(|address| address.to_string());
+        let mut services = Vec::from_iter([self.name.clone()].into_iter().chain(addresses));
+        services.dedup();
+        services
+    }
+
     fn is_service(&self) -> bool {
         self.name_nodes.iter().any(|(id, _)| !id.is_empty())
     }
@@ -97,7 +109,10 @@ impl Service {
         keys.insert("dfs.client.socket-timeout".to_owned(), settings.timeout.as_millis().to_string());
         // Without a folder, it would read the one that the environment names.
         let builder = ClientBuilder::new().with_config_dir("/dev/null").with_config(keys).with_io_runtime(handle);
-        let builder = builder.with_url(format!("hdfs://{}", self.name));
+        let mut builder = builder.with_url(format!("hdfs://{}", self.name));
+        if let Some((principal, keytab)) = settings.login.as_ref().filter(|_| settings.is_kerberized()) {
+            builder = builder.with_kerberos_principal(principal).with_kerberos_keytab(keytab.to_string_lossy());
+        }
         user.into_iter().fold(builder, ClientBuilder::with_user).build()
     }
 }

@@ -55,6 +55,11 @@ enum Repeat {
 }
 
 impl Hdfs<'_> {
+    /// Blocks.
+    pub(crate) fn token_services(&self, at: &Location) -> Result<Vec<String>> {
+        Ok(Service::of(at, self.settings)?.token_services())
+    }
+
     pub(crate) async fn status(&self, at: &Location) -> Result<Status> {
         let (status, _) =
             self.call(at, Repeat::Safe, |hdfs| async move { hdfs.get_file_info(at.path()).await }).await?;

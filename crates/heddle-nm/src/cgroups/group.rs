@@ -13,6 +13,7 @@ use tracing::warn;
 use super::folder::{CgroupError, Folder};
 use super::mounts::Version::{V1, V2};
 use super::{Cpu, Memory};
+use crate::executor::Executor;
 use crate::process::BASH;
 
 /// A process that outlasts this is stuck in the kernel.
@@ -28,6 +29,7 @@ pub(crate) struct Cgroup {
     pub(super) cpu: Option<(Folder, Cpu)>,
     pub(super) memory: Option<(Folder, Memory)>,
     pub(super) devices: Option<Folder>,
+    pub(super) executor: Executor,
 }
 
 /// Why the kernel has killed a process.
@@ -121,9 +123,9 @@ impl Cgroup {
             // With either of these, no process can escape by forking.
             write_everywhere("cgroup.kill", "1");
             write_everywhere("freezer.state", "FROZEN");
-            for pid in self.pids().into_iter().filter_map(Pid::from_raw) {
-                let _ = kill_process(pid, Signal::KILL);
-            }
+            let is_refused =
+                |pid: &i32| Pid::from_raw(*pid).is_some_and(|pid| kill_process(pid, Signal::KILL).is_err());
+            self.executor.signal_others(&Vec::from_iter(self.pids().into_iter().filter(is_refused)), Signal::KILL);
             write_everywhere("freezer.state", "THAWED");
             thread::sleep(POLL);
         }

@@ -20,6 +20,7 @@ pub(crate) use group::{Cgroup, MemoryKill};
 
 use self::folder::Folder;
 use self::mounts::{Mount, Version};
+use crate::executor::Executor;
 use crate::process::BASH;
 
 const PROBE: &str = "heddle-probe";
@@ -34,6 +35,7 @@ pub(crate) struct Cgroups {
     /// Only where the limit is enforced.
     memory: Option<(Folder, Memory)>,
     devices: Option<Folder>,
+    executor: Executor,
 }
 
 #[derive(Clone, Copy)]
@@ -59,8 +61,9 @@ impl Cgroups {
         machine: Resource,
         has_gpus: bool,
         kept: &BTreeSet<ContainerId>,
+        executor: Executor,
     ) -> Result<Cgroups, Problem> {
-        let (mounts, mut cgroups) = (mounts::find(&settings.mount_paths), Cgroups::default());
+        let (mounts, mut cgroups) = (mounts::find(&settings.mount_paths), Cgroups { executor, ..Cgroups::default() });
         let unusable = |error: CgroupError| {
             let advice = "the NM's user must own this hierarchy, or be able to create it";
             settings.hierarchy_source.problem(format!("cgroups cannot be used: {error}; {advice}"))
@@ -128,6 +131,7 @@ impl Cgroups {
             cpu: self.cpu.as_ref().map(|(folder, cpu)| (folder.child(name), *cpu)),
             memory: self.memory.as_ref().map(|(folder, memory)| (folder.child(name), *memory)),
             devices: self.devices.as_ref().map(|folder| folder.child(name)),
+            executor: self.executor.clone(),
         }
     }
 

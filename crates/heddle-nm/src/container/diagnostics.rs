@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
-use heddle_conf::LaunchSettings;
 use heddle_model::{ContainerId, ExitStatus};
 
 use super::Outcome;
 use super::workspace::{LISTING, SCRIPT};
+use crate::executor::Executor;
 use crate::layout;
 use crate::logs::open_log;
+use crate::node::Node;
 use crate::process::LOST;
 
 const MAX_QUOTED_LOGS: usize = 3;
@@ -27,14 +28,15 @@ pub(super) fn killed(reason: Outcome, exit: Option<ExitStatus>) -> Outcome {
 }
 
 /// Blocks.
-pub(super) fn failed(id: ContainerId, status: ExitStatus, log_roots: &[PathBuf], settings: &LaunchSettings) -> Outcome {
+pub(super) fn failed(id: ContainerId, status: ExitStatus, log_roots: &[PathBuf], node: &Node) -> Outcome {
+    let settings = &node.settings.launch;
     let mut text = format!("Container exited with a non-zero exit code {status}.");
     if let Some(meaning) = meaning(status) {
         text = format!("{text} {meaning}");
     }
     let _ = write!(text, "\nException from container-launch.\nContainer id: {id}\nExit code: {status}");
 
-    let logs = telling_logs(id, log_roots);
+    let logs = telling_logs(&node.executor, id, log_roots);
     if logs.is_empty() {
         text += "\nNone of its logs has any output.";
     }
@@ -69,7 +71,7 @@ fn meaning(status: ExitStatus) -> Option<String> {
 }
 
 /// The logs with output, the likeliest to hold the reason first.
-fn telling_logs(id: ContainerId, roots: &[PathBuf]) -> Vec<(String, File)> {
+fn telling_logs(executor: &Executor, id: ContainerId, roots: &[PathBuf]) -> Vec<(String, File)> {
     let mut candidates = Vec::new();
     for root in roots {
         let entries = fs::read_dir(root.join(layout::container_log_dir(id))).into_iter().flatten().flatten();
@@ -81,9 +83,9 @@ fn telling_logs(id: ContainerId, roots: &[PathBuf]) -> Vec<(String, File)> {
         }
     }
     candidates.sort();
-    let opened = candidates
-        .into_iter()
-        .filter_map(|(_, name, root)| Some((name.to_string_lossy().into_owned(), open_log(root, id, &name).ok()??)));
+    let opened = candidates.into_iter().filter_map(|(_, name, root)| {
+        Some((name.to_string_lossy().into_owned(), open_log(executor, root, id, &name).ok()??))
+    });
     opened.take(MAX_QUOTED_LOGS).collect()
 }
 

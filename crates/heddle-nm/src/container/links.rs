@@ -5,8 +5,6 @@ use std::{fs, io};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
-use parking_lot::Mutex;
-
 use super::LaunchError;
 use super::workspace::{Link, cannot};
 use crate::recovery::records;
@@ -14,25 +12,23 @@ use crate::recovery::records;
 pub(super) struct Links {
     work_dir: PathBuf,
     /// The links, each after the folders that were made for it. `None` before the first launch.
-    made: Mutex<Option<Vec<PathBuf>>>,
+    made: Option<Vec<PathBuf>>,
 }
 
 impl Links {
     pub(super) fn new(work_dir: PathBuf, made: Option<Vec<PathBuf>>) -> Links {
-        Links { work_dir, made: Mutex::new(made) }
+        Links { work_dir, made }
     }
 
-    /// It waits only for the container's own task.
     pub(super) fn to_record(&self) -> Vec<Vec<u8>> {
-        self.made.lock().iter().flatten().map(records::from_path).collect()
+        self.made.iter().flatten().map(records::from_path).collect()
     }
 
     /// Removes the links of the last launch, and whatever its processes left under the names that are `needed` next.
-    pub(super) fn clear<'a>(&self, needed: impl Iterator<Item = &'a Path>) {
-        let mut made = self.made.lock();
-        let Some(old) = made.replace(Vec::new()) else { return };
+    pub(super) fn clear<'a>(&mut self, needed: impl Iterator<Item = &'a Path>) {
+        let Some(old) = self.made.replace(Vec::new()) else { return };
         for name in old.into_iter().rev().chain(needed.map(Path::to_owned)) {
-            if folders_above(&name).iter().all(|folder| self.is_folder(folder)) {
+            if folders_above(&name).iter().all(|folder| is_folder(&self.work_dir, folder)) {
                 // A folder that holds anything stays, and is reported if it is in the way.
                 let path = self.work_dir.join(name);
                 let _ = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
@@ -41,12 +37,11 @@ impl Links {
     }
 
     /// Gives a line for each link.
-    pub(super) fn add(&self, links: &[Link]) -> Result<String, LaunchError> {
-        let (mut made, mut listing) = (self.made.lock(), String::new());
-        let made = made.get_or_insert_default();
+    pub(super) fn add(&mut self, links: &[Link]) -> Result<String, LaunchError> {
+        let (made, mut listing) = (self.made.get_or_insert_default(), String::new());
         let mut link = |name: &Path, target: &Path| -> io::Result<()> {
             // One step at a time, so that no link is made through another.
-            for folder in folders_above(name).into_iter().filter(|folder| !self.is_folder(folder)) {
+            for folder in folders_above(name).into_iter().filter(|folder| !is_folder(&self.work_dir, folder)) {
                 fs::create_dir(self.work_dir.join(folder))?;
                 made.push(folder.to_owned());
             }
@@ -73,10 +68,10 @@ impl Links {
         }
         Ok(listing)
     }
+}
 
-    fn is_folder(&self, name: &Path) -> bool {
-        fs::symlink_metadata(self.work_dir.join(name)).is_ok_and(|metadata| metadata.is_dir())
-    }
+fn is_folder(work_dir: &Path, name: &Path) -> bool {
+    fs::symlink_metadata(work_dir.join(name)).is_ok_and(|metadata| metadata.is_dir())
 }
 
 /// From the top down.

@@ -6,6 +6,7 @@
 
 mod control;
 mod diagnostics;
+mod furnish;
 mod links;
 mod memory;
 mod progress;
@@ -23,11 +24,13 @@ use std::time::Instant;
 
 use bytes::Bytes;
 use heddle_model::{ContainerId, ExitStatus};
+use heddle_wire::proto;
 use rustix::process::Signal;
 use tokio::sync::mpsc;
 use tracing::{debug, info, warn};
 
 pub(crate) use control::{Control, Outcome};
+pub(crate) use furnish::Furnish;
 pub(crate) use memory::size;
 pub(crate) use progress::{FileState, Objection, Request};
 pub(crate) use retry::RetryPolicy;
@@ -40,7 +43,7 @@ use self::versions::Version;
 use self::workspace::{Link, Workspace};
 use crate::auxiliary::ServiceData;
 use crate::isolation::IsolationError;
-use crate::localize::{Cache, FetchError, Lease, Source, lease_all};
+use crate::localize::{Asker, Cache, FetchError, Lease, Source, lease_all};
 use crate::node::Node;
 use crate::recovery::{StoreError, records};
 
@@ -52,8 +55,8 @@ pub(crate) struct Launch {
     pub(crate) credentials: Bytes,
     pub(crate) retry: Option<RetryPolicy>,
     pub(crate) service_data: ServiceData,
-    /// Who may read its logs once they are aggregated.
-    pub(crate) acls: Vec<heddle_wire::proto::Acl>,
+    /// Who may read its logs.
+    pub(crate) acls: Vec<proto::Acl>,
 }
 
 #[derive(Clone)]
@@ -85,12 +88,21 @@ enum LaunchError {
     VariableName(String),
     #[error("Failed to launch container: {what}: {error}")]
     Io { what: String, error: std::io::Error },
+    /// One of the others, as an errand has worded it.
+    #[error("{0}")]
+    Relayed(String),
     #[error("Failed to launch container: {0}")]
     Isolation(#[from] IsolationError),
     #[error("Failed to launch container: {0}")]
     Store(#[from] StoreError),
     #[error("The container was stopped")]
     Stopped,
+}
+
+impl Launch {
+    pub(crate) fn acl(&self, access: proto::Access) -> Option<&str> {
+        self.acls.iter().rfind(|acl| acl.access() == access).map(proto::Acl::allowed)
+    }
 }
 
 impl Container {
@@ -162,9 +174,12 @@ impl Container {
         outcome
     }
 
-    async fn localize(&self, files: &[FileRequest]) -> Result<(Vec<Link>, Vec<Lease>), LaunchError> {
+    async fn localize(&self, files: &[FileRequest], launch: &Launch) -> Result<(Vec<Link>, Vec<Lease>), LaunchError> {
         let names = files.iter().map(|file| workspace::link_name(&file.link)).collect::<Result<Vec<_>, _>>()?;
-        let leases = lease_all(self, files.iter().map(|file| &file.source).collect(), &self.control.stopping).await;
+        let tokens = self.node.replaced_tokens.over_launch(self.id.app(), &launch.credentials);
+        let asker = Arc::new(Asker { user: self.user.clone(), tokens });
+        let leases =
+            lease_all(self, &asker, files.iter().map(|file| &file.source).collect(), &self.control.stopping).await;
         let leases = leases.map_err(|(source, error)| LaunchError::Fetch(source, error))?;
         let links = names.into_iter().zip(&leases).map(|(name, lease)| Link { name, target: lease.path.clone() });
         Ok((links.collect(), leases))

@@ -130,8 +130,8 @@ impl<'a> Runs<'a> {
             let (container, workspace) = (container.clone(), workspace.clone());
             move || {
                 let script = script::compose(&container, &workspace, &launch, &variables);
-                workspace.prepare(&container.node, &links, &script, &launch.credentials)?;
-                workspace.start(&container, cgroup.as_deref())
+                let account = workspace.prepare(&container, &links, script, &launch.credentials)?;
+                workspace.start(&container, account.as_ref(), cgroup.as_deref())
             }
         };
         let leader = match blocking(start).await? {

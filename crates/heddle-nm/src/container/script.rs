@@ -25,6 +25,16 @@ static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{?([A-Za-z_][A
 /// The only form that an operator's values expand.
 static PLAIN_REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$([A-Za-z_][A-Za-z0-9_]*)"));
 
+/// The names of the variables whose values are kept out of logs.
+static SECRET_NAME: LazyLock<Regex> = LazyLock::new(|| pattern("(?i)secret|passw|credential|(token|key)$"));
+
+#[derive(Default)]
+pub(super) struct Script {
+    pub(super) text: Vec<u8>,
+    /// For those who may read the container's logs.
+    pub(super) without_secrets: Vec<u8>,
+}
+
 /// What containers can get from the daemon's surroundings.
 pub(crate) struct Inheritance {
     variables: BTreeMap<OsString, OsString>,
@@ -48,6 +58,21 @@ impl Inheritance {
     }
 }
 
+impl Script {
+    fn add(&mut self, line: &str) {
+        [&mut self.text, &mut self.without_secrets]
+            .into_iter()
+            .for_each(|text| text.extend([line, "\n"].concat().bytes()));
+    }
+
+    /// `value` is shell text.
+    fn export(&mut self, name: &str, value: &[u8]) {
+        let line = |value: &[u8]| [format!("export {name}=").as_bytes(), value, b"\n"].concat();
+        self.text.extend(line(value));
+        self.without_secrets.extend(line(if SECRET_NAME.is_match(name) { b"'(hidden)'" } else { value }));
+    }
+}
+
 pub(super) fn check_names(environment: &BTreeMap<String, String>) -> Result<(), LaunchError> {
     match environment.keys().find(|name| !is_variable_name(name)) {
         Some(name) => Err(LaunchError::VariableName(name.clone())),
@@ -61,7 +86,7 @@ pub(super) fn compose(
     workspace: &Workspace,
     launch: &Launch,
     extra: &[(&str, String)],
-) -> Vec<u8> {
+) -> Script {
     let node = &container.node;
     let (settings, inheritance) = (&node.settings.launch, &node.inheritance);
     let own: [(&str, OsString); 13] = [
@@ -81,13 +106,14 @@ pub(super) fn compose(
     ];
     let own: Vec<_> = own.into_iter().chain(extra.iter().map(|(name, value)| (*name, value.into()))).collect();
 
-    let mut script = format!("#!{BASH}\nset -o pipefail -e\n").into_bytes();
+    let mut script = Script::default();
+    script.add(&format!("#!{BASH}\nset -o pipefail -e"));
     let whitelisted = settings.env_whitelist.iter().filter(|name| is_variable_name(name));
     let inherited = whitelisted.filter_map(|name| Some((name.as_str(), inheritance.get(name)?)));
     for (name, value) in inherited.chain(own.iter().map(|(name, value)| (*name, value.as_os_str()))) {
-        script.extend([format!("export {name}=").as_bytes(), &quoted(value), b"\n"].concat());
+        script.export(name, &quoted(value));
     }
-    script.extend(b"export JVM_PID=\"$$\"\n");
+    script.export("JVM_PID", b"\"$$\"");
 
     let log_dir = workspace.log_dir.to_string_lossy();
     let expand = |text: &str| expand_macros(text, &log_dir, inheritance.add_opens);
@@ -97,9 +123,9 @@ pub(super) fn compose(
     asked.retain(|name, _| !is_own(name));
     asked.extend(node.auxiliary.variables());
     for name in dependency_order(&asked) {
-        script.extend(format!("export {name}=\"{}\"\n", asked[name]).bytes());
+        script.export(name, format!("\"{}\"", asked[name]).as_bytes());
     }
-    script.extend(format!("exec {BASH} -c \"{}\"\n", expand(&launch.command)).bytes());
+    script.add(&format!("exec {BASH} -c \"{}\"", expand(&launch.command)));
     script
 }
 

@@ -52,7 +52,7 @@ impl Supervisor<'_> {
             (None, status) => {
                 let (node, workspace, id) = (node.clone(), self.workspace.clone(), *id);
                 let status = status.unwrap_or(ExitStatus::INVALID);
-                blocking(move || diagnostics::failed(id, status, &workspace.log_roots, &node.settings.launch)).await
+                blocking(move || diagnostics::failed(id, status, &workspace.log_roots, &node)).await
             }
         };
         if memory_kill == Some(MemoryKill::Shortage) {
@@ -76,7 +76,7 @@ impl Supervisor<'_> {
                 _ = family.leader.exit() => return None,
                 () = control.stopping.cancelled() => return control.reason(),
                 () = over.cancelled() => return None,
-                Some(signal) = self.signals.recv() => drop(family.leader.signal_group(signal)),
+                Some(signal) = self.signals.recv() => drop(family.signal_group(&node.processes, signal).await),
                 Ok(()) = sizes.changed(), if has_cgroup => self.follow_size().await,
                 () = async { sleep_until(next_poll).await }, if has_cgroup => {
                     next_poll = Instant::now() + KERNEL_KILL_POLL;

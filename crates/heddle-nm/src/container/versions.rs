@@ -88,7 +88,7 @@ impl Version {
 
     pub(super) async fn fetch_lost(&mut self, container: &Container) -> Result<(), LaunchError> {
         if !self.lost.is_empty() {
-            self.files.extend(hold(container, &self.lost).await?);
+            self.files.extend(hold(container, &self.lost, &self.launch).await?);
             self.lost.clear();
         }
         Ok(())
@@ -108,7 +108,7 @@ impl Version {
 
     async fn fetch(container: &Container, launch: Arc<Launch>) -> Result<Version, LaunchError> {
         let begun = Instant::now();
-        let files = hold(container, &launch.files).await?;
+        let files = hold(container, &launch.files, &launch).await?;
         let of = |cached: bool| files.iter().filter(move |file| file.lease.was_cached == cached);
         let bytes = |cached: bool| of(cached).map(|file| file.lease.bytes).sum::<u64>();
         let millis = begun.elapsed().as_millis();
@@ -218,9 +218,9 @@ impl Versions {
     }
 
     fn fetch_file(&mut self, file: FileRequest) {
-        let container = self.container.clone();
+        let (container, launch) = (self.container.clone(), self.current.launch.clone());
         self.fetches.spawn(async move {
-            let result = hold(&container, slice::from_ref(&file)).await;
+            let result = hold(&container, slice::from_ref(&file), &launch).await;
             Fetched::File { name: file.link, result }
         });
     }
@@ -230,10 +230,12 @@ impl Versions {
         if self.current.names().any(|own| own == name) {
             return self.note(|record| record.wanted.retain(|file| file.link != name));
         }
-        let workspace = self.workspace.clone();
+        let (container, workspace) = (self.container.clone(), self.workspace.clone());
         let link = move || {
             let files = result?;
-            workspace.links.add(&files.iter().map(|file| file.link.clone()).collect::<Vec<_>>()).map(|_| files)
+            workspace
+                .add_links(&container, &files.iter().map(|file| file.link.clone()).collect::<Vec<_>>())
+                .map(|()| files)
         };
         let state = match blocking(link).await {
             Ok(files) => {
@@ -245,14 +247,14 @@ impl Versions {
         self.note(|record| {
             record.wanted.retain(|file| file.link != name);
             record.current = Some(self.current.to_record());
-            record.site.iter_mut().for_each(|site| site.links = self.workspace.links.to_record());
+            record.site.iter_mut().for_each(|site| site.links = self.workspace.links_made());
         });
         self.container.control.progress().set_file(name, state);
     }
 }
 
-async fn hold(container: &Container, files: &[FileRequest]) -> Result<Vec<HeldFile>, LaunchError> {
-    let (links, leases) = container.localize(files).await?;
+async fn hold(container: &Container, files: &[FileRequest], launch: &Launch) -> Result<Vec<HeldFile>, LaunchError> {
+    let (links, leases) = container.localize(files, launch).await?;
     let held = files.iter().zip(links).zip(leases);
     Ok(held.map(|((file, link), lease)| HeldFile { name: file.link.clone(), link, lease: Arc::new(lease) }).collect())
 }

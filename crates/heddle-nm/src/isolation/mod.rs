@@ -12,6 +12,7 @@ use tracing::warn;
 
 use self::gpus::{GpuError, Gpus, Loan};
 use crate::cgroups::{Cgroup, CgroupError, Cgroups};
+use crate::executor::Executor;
 use crate::{blocking, machine};
 
 const REMOVAL_RETRY: Duration = Duration::from_secs(5);
@@ -39,7 +40,11 @@ pub(crate) enum IsolationError {
 
 impl Isolation {
     /// Adds the GPUs to what the node offers. The cgroups of `kept` stay as an earlier run left them.
-    pub(crate) async fn start(settings: &mut NodeSettings, kept: BTreeSet<ContainerId>) -> Result<Isolation, Problem> {
+    pub(crate) async fn start(
+        settings: &mut NodeSettings,
+        kept: BTreeSet<ContainerId>,
+        executor: &Executor,
+    ) -> Result<Isolation, Problem> {
         let (mut cgroups, mut gpus) = (None, None);
         if let Some(wanted) = &settings.isolation.gpus {
             let found = gpus.insert(Gpus::find(&wanted.list).await?);
@@ -47,10 +52,10 @@ impl Isolation {
         }
         let has_gpus = gpus.as_ref().is_some_and(|gpus| gpus.count() > 0);
         if let Some(wanted) = settings.isolation.cgroups.clone() {
-            let size = settings.size;
+            let (size, executor) = (settings.size, executor.clone());
             let open = move || {
                 let machine = machine::measure();
-                Cgroups::open(&wanted, machine::offer(&size, machine), machine, has_gpus, &kept)
+                Cgroups::open(&wanted, machine::offer(&size, machine), machine, has_gpus, &kept, executor)
             };
             cgroups = Some(blocking(open).await?);
         }

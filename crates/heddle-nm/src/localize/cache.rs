@@ -13,8 +13,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::fetch::Stored;
 use super::fetcher::Fetcher;
-use super::{FetchError, Source};
+use super::{Asker, FetchError, Source};
 use crate::disks::Disks;
+use crate::executor::Executor;
 use crate::janitor::Janitor;
 use crate::recovery::{Store, records};
 
@@ -86,10 +87,11 @@ impl Cache {
         settings: CacheSettings,
         files: Files,
         disks: Arc<Disks>,
+        executor: Executor,
         janitor: Janitor,
         store: Store,
     ) -> Arc<Cache> {
-        let fetcher = Arc::new(Fetcher::new(settings, files, disks));
+        let fetcher = Arc::new(Fetcher::new(settings, files, disks, executor));
         let (target_bytes, owner) = (settings.target_bytes, "shared".to_owned());
         Arc::new(Cache { target_bytes, fetcher, janitor, store, owner, books: Mutex::default() })
     }
@@ -143,7 +145,7 @@ impl Cache {
     pub(crate) async fn lease(
         self: &Arc<Self>,
         source: &Source,
-        user: &str,
+        asker: &Arc<Asker>,
         place: &Path,
         cancel: &CancellationToken,
     ) -> Result<Lease, Arc<FetchError>> {
@@ -152,15 +154,15 @@ impl Cache {
             if cancel.is_cancelled() {
                 return Err(FetchError::Cancelled.into());
             }
-            match self.find(&claim.key, user) {
+            match self.find(&claim.key, asker) {
                 // A disk may fail, and cleaners of temporary folders remove old files.
                 Found::Stored(stored) if self.fetcher.disks.is_on_broken(&stored.path) => {
                     self.forget(&claim.key, &stored)
                 }
-                Found::Stored(stored) => match cancel.run_until_cancelled(tokio::fs::try_exists(&stored.path)).await {
-                    Some(Ok(true)) => break (stored, true),
+                Found::Stored(stored) => match cancel.run_until_cancelled(stored.is_there()).await {
+                    Some(true) => break (stored, true),
                     None => {}
-                    Some(_) => self.forget(&claim.key, &stored),
+                    Some(false) => self.forget(&claim.key, &stored),
                 },
                 Found::Joined(flight) => break (flight.follow(cancel).await?, true),
                 Found::Started(flight) => break (flight.follow(cancel).await?, false),
@@ -177,7 +179,7 @@ impl Cache {
     }
 
     /// The caller has a claim.
-    fn find(self: &Arc<Self>, key: &Key, user: &str) -> Found {
+    fn find(self: &Arc<Self>, key: &Key, asker: &Arc<Asker>) -> Found {
         let mut books = self.books.lock();
         let number = books.count();
         let entry = books.entries.entry(key.clone()).or_default();
@@ -190,11 +192,11 @@ impl Cache {
         let (cancel, (sender, outcome)) = (CancellationToken::new(), watch::channel(None));
         let flight = Arc::new(Flight { outcome, cancel: cancel.clone().drop_guard() });
         entry.fetch = Some((number, Arc::downgrade(&flight)));
-        let (claim, user) = (self.claim(&mut books, key.clone()), user.to_owned());
+        let (claim, asker) = (self.claim(&mut books, key.clone()), asker.clone());
         drop(books);
         tokio::spawn(async move {
             let (place, source) = &claim.key;
-            let outcome = claim.cache.fetcher.fetch(source, &user, place, number, &cancel).await;
+            let outcome = claim.cache.fetcher.fetch(source, &asker, place, number, &cancel).await;
             claim.cache.record(&claim.key, number, outcome.as_ref().ok());
             drop(claim);
             sender.send_replace(Some(outcome.map_err(Arc::new)));

@@ -43,6 +43,9 @@ pub(crate) enum FetchError {
     NoDisk,
     #[error("the container was stopped")]
     Cancelled,
+    /// One of the others, as an errand has worded it.
+    #[error("{why}")]
+    Relayed { why: String, lacks_room: bool },
     #[error(transparent)]
     Zip(#[from] zip::result::ZipError),
     #[error(transparent)]
@@ -50,6 +53,14 @@ pub(crate) enum FetchError {
 }
 
 impl FetchError {
+    /// Whether another disk might do.
+    pub(super) fn lacks_room(&self) -> bool {
+        matches!(
+            self,
+            FetchError::NoRoom { .. } | FetchError::DiskFull(..) | FetchError::Relayed { lacks_room: true, .. }
+        )
+    }
+
     /// Names the disk, if this is a write to `folder` that found no room.
     pub(super) fn or_full_disk(self, folder: &Path) -> FetchError {
         match self {

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::archive::{Format, unpack};
 use super::stored::stamp;
-use super::tree::Tree;
+use super::tree::{BLOCK_BYTES, Tree};
 use super::{FetchError, Packing, Source, Visibility, local, remote};
 use crate::janitor::remove_tree;
 
@@ -57,8 +57,17 @@ impl Fetch {
             remove_tree(&staging);
             error.or_full_disk(self.parent())
         })?;
+        Ok(self.stored(bytes))
+    }
+
+    /// Blocks. Once it is whole.
+    pub(super) fn stored(&self, bytes: u64) -> Stored {
         let stamp = stamp(&self.folder).unwrap_or(0);
-        Ok(Stored { path: self.folder.join(self.name()), folder: self.folder.clone(), bytes, stamp })
+        Stored { path: self.folder.join(self.name()), folder: self.folder.clone(), bytes, stamp }
+    }
+
+    pub(super) fn most_disk_bytes(&self) -> u64 {
+        self.limits.max_bytes + self.limits.max_entries * BLOCK_BYTES
     }
 
     pub(super) fn name(&self) -> &Path {

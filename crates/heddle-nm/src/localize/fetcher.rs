@@ -10,10 +10,12 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::errand::Agent;
 use super::fetch::{Fetch, Stored};
-use super::{FetchError, Source, Visibility};
-use crate::blocking;
+use super::{Asker, FetchError, Source, Visibility};
 use crate::disks::Disks;
+use crate::executor::Executor;
+use crate::{blocking, layout};
 
 /// For the whole node. Each holds a thread for as long as its server takes.
 const MAX_DOWNLOADS: usize = 64;
@@ -21,6 +23,7 @@ const MAX_DOWNLOADS: usize = 64;
 pub(super) struct Fetcher {
     settings: CacheSettings,
     files: Files,
+    executor: Executor,
     pub(super) disks: Arc<Disks>,
     /// Each place has its own turns, so that one user's slow server holds up no other user.
     turns: Mutex<HashMap<PathBuf, Weak<Semaphore>>>,
@@ -28,21 +31,22 @@ pub(super) struct Fetcher {
 }
 
 impl Fetcher {
-    pub(super) fn new(settings: CacheSettings, files: Files, disks: Arc<Disks>) -> Fetcher {
-        Fetcher { settings, files, disks, turns: Mutex::default(), downloads: Semaphore::new(MAX_DOWNLOADS) }
+    pub(super) fn new(settings: CacheSettings, files: Files, disks: Arc<Disks>, executor: Executor) -> Fetcher {
+        Fetcher { settings, files, executor, disks, turns: Mutex::default(), downloads: Semaphore::new(MAX_DOWNLOADS) }
     }
 
     /// Fills the folder `number` under `place`, on some disk. When this returns, it has stopped writing.
     pub(super) async fn fetch(
         &self,
         source: &Source,
-        user: &str,
+        asker: &Arc<Asker>,
         place: &Path,
         number: u64,
         cancel: &CancellationToken,
     ) -> Result<Stored, FetchError> {
         // What everyone shares must not depend on who asked first.
-        let files = if source.visibility == Visibility::Public { self.files.clone() } else { self.files.as_user(user) };
+        let files =
+            if source.visibility == Visibility::Public { self.files.clone() } else { self.files.as_user(&asker.user) };
         let location = files.locate_parts(&source.scheme, &source.authority, &source.path);
         let location = location.map_err(FetchError::BadLocation)?;
         let turns = self.turns_at(place);
@@ -57,9 +61,10 @@ impl Fetcher {
             let folder = root.join(place).join(number.to_string());
             let fetch =
                 Fetch { source: source.clone(), location: location.clone(), folder, limits: self.settings.limits };
-            let (files, cancel) = (files.clone(), cancel.clone());
-            outcome = blocking(move || fetch.run(&files, &cancel)).await;
-            if !matches!(outcome, Err(FetchError::NoRoom { .. } | FetchError::DiskFull(..))) {
+            let (executor, asker, files, cancel) =
+                (self.executor.clone(), asker.clone(), files.clone(), cancel.clone());
+            outcome = blocking(move || run(&fetch, &root, &executor, &asker, &files, &cancel)).await;
+            if !outcome.as_ref().is_err_and(FetchError::lacks_room) {
                 break;
             }
         }
@@ -75,4 +80,26 @@ impl Fetcher {
             turns
         })
     }
+}
+
+/// Blocks. It is done inside the node unless it takes another Unix user, or a token.
+fn run(
+    fetch: &Fetch,
+    root: &Path,
+    executor: &Executor,
+    asker: &Asker,
+    files: &Files,
+    cancel: &CancellationToken,
+) -> Result<Stored, FetchError> {
+    let account = if fetch.is_public() { None } else { executor.account(&asker.user)? };
+    let made = match &account {
+        Some(account) => executor.give(account, root, &layout::user_dir(&asker.user)),
+        None => executor.open_passage(&root.join(layout::FILE_CACHE)),
+    };
+    made.map_err(|error| FetchError::from(error).or_full_disk(root))?;
+    let token_file = asker.tokens.file_for(files, &fetch.location)?;
+    if account.is_none() && token_file.is_empty() {
+        return fetch.run(files, cancel);
+    }
+    Agent { executor, account: account.as_ref(), user: &asker.user, token_file: &token_file }.run(fetch, files, cancel)
 }

@@ -1,6 +1,7 @@
 //! A source on this machine. It is read directly, so that the kernel can do the copying.
 
 use std::fs::{self, File, Metadata, OpenOptions};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
@@ -14,12 +15,8 @@ pub(super) fn copy(fetch: &Fetch, tree: &mut Tree) -> Result<(), FetchError> {
     let path = Path::new(&fetch.source.path);
     let (file, metadata) = open(path)?;
     fetch.check_time(metadata.modified()?.into())?;
-    fetch.check_public(metadata.is_dir(), metadata.mode())?;
-    for parent in path.ancestors().skip(1).filter(|_| fetch.is_public()) {
-        if fs::metadata(parent)?.mode() & 0o001 == 0 {
-            return Err(FetchError::NotPublic);
-        }
-    }
+    check_public(fetch, &file, &metadata)?;
+    check_parents(fetch, path)?;
     if metadata.is_dir() {
         return copy_folder(fetch, tree);
     }
@@ -38,6 +35,29 @@ fn open(path: &Path) -> Result<(File, Metadata), FetchError> {
     let file = OpenOptions::new().read(true).custom_flags(flags).open(path)?;
     let metadata = file.metadata()?;
     if metadata.is_file() || metadata.is_dir() { Ok((file, metadata)) } else { Err(FetchError::Special(path.into())) }
+}
+
+/// A link may have led into a folder that the node can enter and others cannot, so the file's real place counts.
+fn check_public(fetch: &Fetch, file: &File, metadata: &Metadata) -> Result<(), FetchError> {
+    fetch.check_public(metadata.is_dir(), metadata.mode())?;
+    if !fetch.is_public() {
+        return Ok(());
+    }
+    let place = fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd()))?;
+    // Through /proc, a link can also lead to a file that is in no folder, such as an errand's tokens.
+    if !fs::metadata(&place).is_ok_and(|found| (found.dev(), found.ino()) == (metadata.dev(), metadata.ino())) {
+        return Err(FetchError::NotPublic);
+    }
+    check_parents(fetch, &place)
+}
+
+fn check_parents(fetch: &Fetch, path: &Path) -> Result<(), FetchError> {
+    for parent in path.ancestors().skip(1).filter(|_| fetch.is_public()) {
+        if fs::metadata(parent)?.mode() & 0o001 == 0 {
+            return Err(FetchError::NotPublic);
+        }
+    }
+    Ok(())
 }
 
 fn check_unchanged(path: &Path, file: &File, before: &Metadata) -> Result<(), FetchError> {
@@ -64,7 +84,7 @@ fn copy_folder(fetch: &Fetch, tree: &mut Tree) -> Result<(), FetchError> {
             if (metadata.dev(), metadata.ino()) == (staging.dev(), staging.ino()) {
                 return Err(FetchError::HoldsItsCopy(from));
             }
-            fetch.check_public(metadata.is_dir(), metadata.mode())?;
+            check_public(fetch, &file, &metadata)?;
             if metadata.is_dir() {
                 pending.push((from, to));
             } else {

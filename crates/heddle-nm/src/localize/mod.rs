@@ -2,6 +2,7 @@
 
 mod archive;
 mod cache;
+mod errand;
 mod error;
 mod fetch;
 mod fetcher;
@@ -23,9 +24,11 @@ use heddle_model::Time;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use cache::{Cache, Lease};
+pub(crate) use errand::{ERRAND, serve};
 pub(crate) use error::FetchError;
 
 use crate::container::Container;
+use crate::hdfs_access::Tokens;
 use crate::layout;
 use crate::recovery::records::LocalCopy;
 
@@ -59,17 +62,24 @@ pub(crate) enum Visibility {
     Application,
 }
 
+/// The app for which a fetch is made.
+#[derive(Default)]
+pub(crate) struct Asker {
+    pub(crate) user: Arc<str>,
+    pub(crate) tokens: Tokens,
+}
+
 /// Copies of all of `sources`, in their order. The first to fail ends the others, and none is being written on return.
 pub(crate) async fn lease_all(
     container: &Container,
+    asker: &Arc<Asker>,
     sources: Vec<&Source>,
     stop: &CancellationToken,
 ) -> Result<Vec<Lease>, (Box<Source>, Arc<FetchError>)> {
-    let Container { node, user, .. } = container;
-    let cancel = &stop.child_token();
+    let (node, cancel) = (&container.node, &stop.child_token());
     let lease = async |index: usize, source: &Source| {
         let (cache, place) = home(container, source);
-        (index, cache.lease(source, user, &place, cancel).await)
+        (index, cache.lease(source, asker, &place, cancel).await)
     };
     let (mut waiting, mut running) = (sources.iter().enumerate(), FuturesUnordered::new());
     let (mut leases, mut failure) = (BTreeMap::new(), None);

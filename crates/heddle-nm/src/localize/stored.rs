@@ -1,6 +1,7 @@
 //! Sources and copies as the store has them.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::SystemTime;
@@ -27,6 +28,16 @@ impl Stored {
         let path = records::to_path(&copy.path);
         let folder = path.parent()?.to_owned();
         (stamp(&folder)? == copy.stamp).then_some(Stored { folder, path, bytes: copy.bytes, stamp: copy.stamp })
+    }
+
+    /// Of another user's copy, the node can see only the folder.
+    pub(super) async fn is_there(&self) -> bool {
+        match tokio::fs::try_exists(&self.path).await {
+            Err(error) if error.kind() == ErrorKind::PermissionDenied => {
+                tokio::fs::symlink_metadata(&self.folder).await.is_ok()
+            }
+            found => found.unwrap_or(false),
+        }
     }
 
     pub(super) fn to_record(&self) -> LocalCopy {

@@ -2,7 +2,8 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{Cursor, Write};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -34,7 +35,7 @@ impl Rig {
         let root = tempfile::tempdir_in("/tmp").unwrap();
         fs::set_permissions(root.path(), Permissions::from_mode(0o755)).unwrap();
         let disks = Arc::new(Disks::new(vec![root.path().join("local")], vec![], LENIENT));
-        let janitor = Janitor::new(disks.clone());
+        let janitor = Janitor::new(disks.clone(), Default::default());
         let settings = CacheSettings { target_bytes, parallel_fetches: 2, limits: LIMITS };
         Rig {
             root,
@@ -42,6 +43,7 @@ impl Rig {
                 settings,
                 Files::new(FileSettings::default()),
                 disks,
+                Default::default(),
                 janitor.clone(),
                 Default::default(),
             ),
@@ -56,7 +58,7 @@ impl Rig {
     }
 
     async fn lease(&self, source: &Source) -> Result<Lease, Arc<FetchError>> {
-        self.cache.lease(source, "ada", Path::new("cache"), &CancellationToken::new()).await
+        self.cache.lease(source, &Arc::default(), Path::new("cache"), &CancellationToken::new()).await
     }
 
     async fn unpack(&self, name: &str, content: &[u8]) -> Result<Lease, Arc<FetchError>> {
@@ -290,7 +292,7 @@ async fn a_copy_that_has_vanished_or_was_given_up_is_made_again() {
     let source = rig.source("file", b"text", Packing::File);
     let stopped = CancellationToken::new();
     stopped.cancel();
-    let refusal = rig.cache.lease(&source, "ada", Path::new("cache"), &stopped).await.err();
+    let refusal = rig.cache.lease(&source, &Arc::default(), Path::new("cache"), &stopped).await.err();
     assert!(matches!(refusal.as_deref(), Some(FetchError::Cancelled)));
     fs::remove_file(rig.lease(&source).await.unwrap().path).unwrap();
     assert_eq!(fs::read(rig.lease(&source).await.unwrap().path).unwrap(), b"text");
@@ -329,4 +331,28 @@ async fn a_folder_that_cannot_be_copied_names_the_entry() {
         "{refusal:?}"
     );
     assert_eq!(rig.copies().await, 0);
+}
+
+#[tokio::test]
+async fn a_link_makes_nothing_public_that_is_in_a_closed_folder_or_in_none() {
+    let rig = Rig::new(u64::MAX);
+    let path = |name: &str| rig.root.path().join(name);
+    for (folder, mode) in [("open", 0o755), ("closed", 0o750)] {
+        fs::create_dir(path(folder)).and_then(|()| fs::write(path(folder).join("file"), "text")).unwrap();
+        fs::set_permissions(path(folder), Permissions::from_mode(mode)).unwrap();
+        fs::set_permissions(path(folder).join("file"), Permissions::from_mode(0o644)).unwrap();
+    }
+    let in_memory = rustix::fs::memfd_create("tokens", rustix::fs::MemfdFlags::CLOEXEC).unwrap();
+    let targets = [path("open/file"), path("closed/file"), format!("/proc/self/fd/{}", in_memory.as_raw_fd()).into()];
+    for (number, target) in targets.iter().enumerate() {
+        let link = path(&number.to_string());
+        symlink(target, &link).unwrap();
+        let refusal =
+            rig.lease(&Source { visibility: Visibility::Public, ..describe(&link, Packing::File) }).await.err();
+        assert_eq!(
+            refusal.map(|error| matches!(*error, FetchError::NotPublic)),
+            (number > 0).then_some(true),
+            "{target:?}"
+        );
+    }
 }

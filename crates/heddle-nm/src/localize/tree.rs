@@ -18,7 +18,7 @@ use super::FetchError;
 /// How much is copied between two looks at the limit and at cancellation.
 const CHUNK_BYTES: u64 = 8 << 20;
 /// What an entry is taken to cost on disk at the least, so that a bound on bytes also bounds files.
-const BLOCK_BYTES: u64 = 4096;
+pub(super) const BLOCK_BYTES: u64 = 4096;
 
 pub(super) struct Tree<'a> {
     root: PathBuf,
@@ -149,7 +149,9 @@ impl<'a> Tree<'a> {
     }
 
     fn make_folder(&self, path: &Path) -> io::Result<()> {
-        DirBuilder::new().mode(if self.public { 0o755 } else { 0o700 }).create(path)
+        DirBuilder::new().mode(0o700).create(path)?;
+        // Every user must get in, whatever the node's umask.
+        if self.public { fs::set_permissions(path, Permissions::from_mode(0o755)) } else { Ok(()) }
     }
 }
 

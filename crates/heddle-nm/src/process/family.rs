@@ -41,10 +41,20 @@ impl Family {
         members.iter().map(|member| (member.clone(), before.contains(&identity(member)))).collect()
     }
 
+    /// Tells whether it could, which it cannot once the leader's id may be another's.
+    pub(crate) async fn signal_group(&self, table: &ProcessTable, signal: Signal) -> bool {
+        let is_own = self.leader.signal_group(signal);
+        if is_own && table.executor.changes_user() {
+            let (executor, group) = (table.executor.clone(), -self.leader.pid());
+            blocking(move || executor.signal_others(&[group], signal)).await;
+        }
+        is_own
+    }
+
     /// Sends SIGTERM to every member, and SIGKILL to those that are left after `grace`.
     pub(crate) async fn end(&mut self, table: &ProcessTable, grace: Duration) {
         let had_members = self.terminate(table, grace).await;
-        self.leader.signal_group(Signal::KILL);
+        self.signal_group(table, Signal::KILL).await;
         // A process that keeps forking can be missing from every snapshot.
         if let Some(cgroup) = self.cgroup.clone() {
             blocking(move || cgroup.kill()).await;
@@ -62,10 +72,10 @@ impl Family {
         if members.is_empty() {
             return false;
         }
-        let group = self.leader.signal_group(Signal::TERM).then(|| self.leader.pid());
-        let everyone = members.clone();
-        let outside = move |member: &&Process| Some(member.group) != group;
-        blocking(move || everyone.iter().filter(outside).for_each(|member| member.signal(Signal::TERM))).await;
+        let group = self.signal_group(table, Signal::TERM).await.then(|| self.leader.pid());
+        table
+            .signal(members.iter().filter(|member| Some(member.group) != group).cloned().collect(), Signal::TERM)
+            .await;
 
         // The leader is a shell, which dies at once. The grace is for the program below it.
         let obeyed = async {

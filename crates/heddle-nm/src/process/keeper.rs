@@ -182,7 +182,7 @@ mod tests {
             assert_eq!(leader.exit().await, LOST);
             Family::new(leader, folder.path().into(), None).end(&ProcessTable::default(), Duration::ZERO).await;
         }
-        real.find().unwrap().signal(Signal::USR1);
+        real.find().unwrap().signal(Signal::USR1).unwrap();
         assert_eq!(stranger.wait().unwrap().signal(), Some(Signal::USR1.as_raw()));
     }
 }

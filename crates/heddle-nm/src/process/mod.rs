@@ -3,9 +3,11 @@
 mod family;
 mod keeper;
 mod leader;
+mod marks;
 mod table;
 
 pub(crate) use family::Family;
 pub(crate) use keeper::{Gate, LOST, UNSTARTED, boot};
 pub(crate) use leader::{BASH, Launcher, Leader};
-pub(crate) use table::{MARK, Process, ProcessTable, Snapshot};
+pub(crate) use marks::{MARK, ReadMarks};
+pub(crate) use table::{Process, ProcessTable, Snapshot};

@@ -1,27 +1,27 @@
 //! The machine's processes, as `/proc` shows them.
 
 use std::collections::HashMap;
-use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open, pidfd_send_signal};
 use tracing::warn;
 
+use super::marks::{self, Mark};
 use crate::blocking;
+use crate::executor::Executor;
 
-/// The variable that holds a container's work folder. Its processes inherit it however they detach themselves.
-pub(crate) const MARK: &str = "HEDDLE_CONTAINER_DIR";
 /// With the pauses below, about five seconds. A process that outlasts them is stuck in the kernel.
 const KILL_ROUNDS: u32 = 60;
 
 /// Takes snapshots. Callers who ask at the same time share one.
 #[derive(Default)]
 pub(crate) struct ProcessTable {
+    pub(super) executor: Executor,
     latest: tokio::sync::Mutex<Option<(Instant, Arc<Snapshot>)>>,
 }
 
@@ -46,15 +46,11 @@ pub(crate) struct Process {
     mark: Mark,
 }
 
-#[derive(Clone, Debug)]
-enum Mark {
-    /// An environment reads as empty in the middle of an `exec`, so it is read again next time.
-    Unread,
-    Absent,
-    Folder(Arc<Path>),
-}
-
 impl ProcessTable {
+    pub(crate) fn new(executor: Executor) -> ProcessTable {
+        ProcessTable { executor, latest: Default::default() }
+    }
+
     /// A snapshot begun no earlier than this call.
     pub(crate) async fn snapshot(&self) -> Arc<Snapshot> {
         let asked = Instant::now();
@@ -64,8 +60,18 @@ impl ProcessTable {
             Some((_, snapshot)) => snapshot.clone(),
             None => Arc::default(),
         };
-        let fresh = blocking(move || (Instant::now(), Arc::new(Snapshot::take(&previous)))).await;
+        let executor = self.executor.clone();
+        let fresh = blocking(move || (Instant::now(), Arc::new(Snapshot::take(&previous, &executor)))).await;
         latest.insert(fresh).1.clone()
+    }
+
+    pub(super) async fn signal(&self, victims: Vec<Process>, signal: Signal) {
+        let executor = self.executor.clone();
+        blocking(move || {
+            let refused = victims.iter().filter(|victim| victim.signal(signal) == Err(Errno::PERM));
+            executor.signal_others(&Vec::from_iter(refused.map(|victim| victim.pid)), signal);
+        })
+        .await;
     }
 
     /// Kills the chosen processes and their descendants until none is left, and returns how many there were at first.
@@ -77,7 +83,7 @@ impl ProcessTable {
             if victims.is_empty() {
                 return count;
             }
-            blocking(move || victims.iter().for_each(|victim| victim.signal(Signal::KILL))).await;
+            self.signal(victims, Signal::KILL).await;
             tokio::time::sleep(Duration::from_millis(100.min(1 << round.min(7)))).await;
         }
         let survivors = self.snapshot().await.with_descendants(&chosen);
@@ -102,7 +108,7 @@ impl Snapshot {
         found
     }
 
-    fn take(previous: &Snapshot) -> Snapshot {
+    fn take(previous: &Snapshot, executor: &Executor) -> Snapshot {
         let mut snapshot = Snapshot::default();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
@@ -110,11 +116,17 @@ impl Snapshot {
         for mut process in pids.filter(|&pid| pid != std::process::id().cast_signed()).filter_map(Process::read) {
             let known = previous.processes.get(&process.pid).filter(|known| known.started == process.started);
             process.mark = match known.map(|known| &known.mark) {
-                None | Some(Mark::Unread) => read_mark(process.pid),
+                None | Some(Mark::Unread) => Mark::read(process.pid),
                 Some(mark) => mark.clone(),
             };
             snapshot.children.entry(process.parent).or_default().push(process.pid);
             snapshot.processes.insert(process.pid, process);
+        }
+        if executor.changes_user() {
+            let hidden = snapshot.processes.values().filter(|process| matches!(process.mark, Mark::Hidden));
+            for (pid, mark) in marks::reveal(executor, hidden.map(|process| process.pid)) {
+                snapshot.processes.entry(pid).and_modify(|process| process.mark = mark);
+            }
         }
         snapshot
     }
@@ -131,15 +143,13 @@ impl Process {
     }
 
     /// Does nothing if the id has passed to another process.
-    pub(crate) fn signal(&self, signal: Signal) {
-        let Some(pid) = Pid::from_raw(self.pid) else { return };
+    pub(super) fn signal(&self, signal: Signal) -> Result<(), Errno> {
+        let pid = Pid::from_raw(self.pid).ok_or(Errno::SRCH)?;
         // A handle opened before the check leaves no moment for the id to change hands. Linux has them since 5.3.
-        let handle = pidfd_open(pid, PidfdFlags::empty());
-        if self.is_alive() {
-            let _ = match handle {
-                Ok(handle) => pidfd_send_signal(handle, signal),
-                Err(_) => kill_process(pid, signal),
-            };
+        match pidfd_open(pid, PidfdFlags::empty()) {
+            _ if !self.is_alive() => Err(Errno::SRCH),
+            Ok(handle) => pidfd_send_signal(handle, signal),
+            Err(_) => kill_process(pid, signal),
         }
     }
 
@@ -194,16 +204,6 @@ impl Process {
     }
 }
 
-fn read_mark(pid: i32) -> Mark {
-    let Ok(environment) = fs::read(format!("/proc/{pid}/environ")) else { return Mark::Absent };
-    let mut variables = environment.split(|&byte| byte == 0);
-    match variables.find_map(|variable| variable.strip_prefix(MARK.as_bytes())?.strip_prefix(b"=")) {
-        Some(folder) => Mark::Folder(Path::new(OsStr::from_bytes(folder)).into()),
-        None if environment.is_empty() => Mark::Unread,
-        None => Mark::Absent,
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::process::Command;
@@ -223,8 +223,8 @@ mod tests {
         use std::os::unix::process::ExitStatusExt;
         let mut child = Command::new("sleep").arg("60").spawn().unwrap();
         let process = Process::read(child.id().cast_signed()).unwrap();
-        Process { started: process.started - 1, ..process.clone() }.signal(Signal::KILL);
-        process.signal(Signal::TERM);
+        Process { started: process.started - 1, ..process.clone() }.signal(Signal::KILL).unwrap_err();
+        process.signal(Signal::TERM).unwrap();
         assert_eq!(child.wait().unwrap().signal(), Some(Signal::TERM.as_raw()));
     }
 }

@@ -59,6 +59,15 @@ pub(crate) struct EndedApp {
     pub(crate) until: i64,
 }
 
+/// Who may read an app's logs, named by its id. It stays for as long as they do.
+#[derive(Clone, PartialEq, Message)]
+pub(crate) struct Readers {
+    #[prost(string, tag = 1)]
+    pub(crate) owner: String,
+    #[prost(string, tag = 2)]
+    pub(crate) viewers: String,
+}
+
 /// Named by its id. Once it has ended, it has only its token and its end.
 #[derive(Clone, PartialEq, Message)]
 pub(crate) struct Container {
@@ -297,6 +306,10 @@ impl Record for EndedApp {
     fn until(&self) -> Time {
         Time(self.until)
     }
+}
+
+impl Record for Readers {
+    const KIND: &str = "readers";
 }
 
 impl Record for Container {

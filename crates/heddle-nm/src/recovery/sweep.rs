@@ -5,10 +5,12 @@ use std::{fs, io};
 
 use heddle_model::ContainerId;
 
+use crate::executor::Rename;
 use crate::layout::{self, DOOMED};
 use crate::localize::Cache;
 use crate::node::Node;
 use crate::now;
+use crate::recovery::records::from_path;
 
 /// Blocks. Renames each, so that its name is free at once, and gives the new names.
 pub(crate) fn set_aside_strays(root: &Path, node: &Node) -> io::Result<Vec<PathBuf>> {
@@ -29,7 +31,12 @@ pub(crate) fn set_aside_strays(root: &Path, node: &Node) -> io::Result<Vec<PathB
             return Ok(stray);
         }
         let doomed = stray.with_file_name(format!("{:.100}{DOOMED}{}", name(&stray), now().0));
-        fs::rename(&stray, &doomed).map(|()| doomed)
+        let rename = Rename { from: from_path(&stray), to: from_path(&doomed) };
+        match node.executor.owner_of(&stray) {
+            Ok(None) => node.executor.run(None, rename).map(|()| doomed),
+            // A user can make this fail, and that must not put the disk out of use.
+            owner => Ok(owner.and_then(|owner| node.executor.run(owner.as_ref(), rename)).map_or(stray, |()| doomed)),
+        }
     };
     strays.into_iter().map(set_aside).collect()
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_logs::{LogWriter, Upload};
+use heddle_logs::LogWriter;
 use heddle_model::{AppId, ContainerId, ExitStatus, LogPolicy, UploadState};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
@@ -16,8 +16,10 @@ use tracing::{info, warn};
 use super::pack::{Batch, Marks, Packed};
 use super::selection::{Selection, Stage};
 use super::shipment::Shipment;
+use super::sink::Sink;
 use super::{App, Uploads, folders};
-use crate::{blocking, now};
+use crate::blocking;
+use crate::hdfs_access::Tokens;
 
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
@@ -26,9 +28,9 @@ const SAVE_RETRY: Duration = Duration::from_secs(10);
 pub(super) struct Courier {
     uploads: Arc<Uploads>,
     app: AppId,
-    ended: Arc<Notify>,
-    /// How many containers were passed over in the shipment that is on disk.
-    saved: Option<usize>,
+    changed: Arc<Notify>,
+    /// How many containers were passed over in the shipment that is on disk, and its tokens.
+    saved: Option<(usize, Tokens)>,
     marks: Arc<Marks>,
     broken: Arc<Mutex<HashMap<PathBuf, String>>>,
     /// Of the remote file, from the first try to the one that succeeds. A try that only seemed to fail is replaced.
@@ -44,8 +46,8 @@ struct Delivery {
 }
 
 impl Courier {
-    pub(super) fn new(uploads: Arc<Uploads>, app: AppId, ended: Arc<Notify>) -> Courier {
-        Courier { uploads, app, ended, saved: None, marks: Arc::default(), broken: Arc::default(), name: None }
+    pub(super) fn new(uploads: Arc<Uploads>, app: AppId, changed: Arc<Notify>) -> Courier {
+        Courier { uploads, app, changed, saved: None, marks: Arc::default(), broken: Arc::default(), name: None }
     }
 
     pub(super) async fn run(mut self) {
@@ -87,9 +89,8 @@ impl Courier {
         let ended = async {
             while !self.look(|app| app.is_over) {
                 let patience = if self.saved.is_some() { Duration::MAX } else { SAVE_RETRY };
-                if timeout(patience, self.ended.notified()).await.is_err() {
-                    self.save().await;
-                }
+                _ = timeout(patience, self.changed.notified()).await;
+                self.save().await;
             }
         };
         match interval {
@@ -132,28 +133,27 @@ impl Courier {
         let roots: Arc<[PathBuf]> = roots.into_iter().collect();
         let searched = roots.clone();
         let (found, faults) = blocking(move || folders::containers(&searched, app)).await;
-        let (owner, is_over, containers) = self.look(|app| {
+        let (owner, tokens, is_over, containers) = self.look(|app| {
             let is_over = was_over && app.is_over;
             let containers = found.iter().filter_map(|&id| Some((id, app.stage(id, is_over)?)));
-            (app.shipment.owner.clone(), is_over, containers.collect())
+            (app.shipment.owner.clone(), app.shipment.tokens.clone(), is_over, containers.collect())
         });
         let mut packed = Packed::default();
         for (folder, errno) in faults {
             packed.unless_unreadable::<()>(&folder, Err(errno.into()))?;
         }
         let (selection, marks, broken) = (selection.clone(), self.marks.clone(), self.broken.clone());
-        let batch = Batch { roots, containers, selection, marks, broken };
+        let batch = Batch { executor: uploads.executor.clone(), roots, containers, selection, marks, broken };
         let writer = LogWriter::new(uploads.settings.compression, &owner)?;
 
         let (sender, mut pieces) = mpsc::channel(1);
         let pack = blocking(move || batch.pack(writer, &sender, packed).map(|packed| (batch, packed)));
-        let (archive, user, node) = (&uploads.archive, owner.user.as_str(), &uploads.node);
-        let mut upload: Option<Upload> = None;
+        let mut upload: Option<Sink> = None;
         let send = async {
             while let Some(piece) = pieces.recv().await {
                 let open = match &mut upload {
                     Some(open) => open,
-                    none => none.insert(archive.begin_upload(user, app, node).await?),
+                    none => none.insert(Sink::open(&uploads, &owner.user, app, &tokens).await?),
                 };
                 open.write(piece).await?;
             }
@@ -163,11 +163,8 @@ impl Courier {
         drop(pieces);
         let ((), (batch, Packed { marks, left_out })) = match (outcome, upload) {
             (Ok(outcome), Some(upload)) => {
-                upload.commit(&mut self.name, rolls, now()).await?;
+                upload.commit(app, &mut self.name, rolls.then_some(uploads.settings.files_kept)).await?;
                 self.name = None;
-                if rolls && let Err(error) = archive.trim(user, app, node, uploads.settings.files_kept).await {
-                    warn!(%app, %error, "Cannot delete its oldest uploads");
-                }
                 outcome
             }
             (Err(error), Some(upload)) => {
@@ -187,13 +184,10 @@ impl Courier {
     /// Returns false if the app has come back: one that an earlier run left may well be alive.
     async fn close(&mut self, roots: Arc<[PathBuf]>, settled: BTreeSet<ContainerId>) -> bool {
         let (uploads, app) = (self.uploads.clone(), self.app);
-        let (linger, note_roots) = (uploads.linger, uploads.note_roots());
+        let (linger, note_roots, executor) = (uploads.linger, uploads.note_roots(), uploads.executor.clone());
         self.saved = None;
         let clear = move || {
-            if !linger.is_zero() {
-                folders::mark_sent(&roots, app, &settled);
-            }
-            let is_gone = linger.is_zero() && folders::remove(&roots, app, &settled);
+            let is_gone = folders::clear(&executor, &roots, app, &settled, !linger.is_zero());
             Shipment::discard(app, &note_roots);
             let found = folders::containers(&roots, app).0;
             (is_gone, found.is_subset(&settled), settled)
@@ -206,7 +200,9 @@ impl Courier {
             return false;
         }
         apps.remove(&app);
-        if !is_gone {
+        if is_gone {
+            uploads.retention.readers.forget(app);
+        } else {
             uploads.retention.remove_after(app, linger);
         }
         info!(%app, "Uploaded its logs");
@@ -216,11 +212,12 @@ impl Courier {
 
     /// A failure is no reason to hold back the upload, which makes the copy needless.
     async fn save(&mut self) {
-        let is_stale = |app: &App| self.saved != Some(app.shipment.passed_over.len());
+        let version = |shipment: &Shipment| (shipment.passed_over.len(), shipment.tokens.clone());
+        let is_stale = |app: &App| self.saved != Some(version(&app.shipment));
         let Some(shipment) = self.look(|app| is_stale(app).then(|| app.shipment.clone())) else { return };
-        let (count, roots) = (shipment.passed_over.len(), self.uploads.note_roots());
+        let (saved, roots) = (version(&shipment), self.uploads.note_roots());
         match blocking(move || shipment.save(&roots)).await {
-            Ok(()) => self.saved = Some(count),
+            Ok(()) => self.saved = Some(saved),
             Err(error) => warn!(app = %self.app, %error, "Cannot note on disk that its logs are to be uploaded"),
         }
     }

@@ -9,14 +9,16 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use heddle_model::{AppId, ContainerId};
-use rustix::fs::{AtFlags, Dir, Mode, OFlags, openat, statat};
+use rustix::fs::Dir;
 use rustix::io::Errno;
 
-use crate::janitor::remove_tree;
+use super::Clear;
+use crate::executor::Executor;
 use crate::log_folder::open_folder;
+use crate::recovery::records::from_path;
 
 /// Of a file beside a container's folder, which says that its logs are uploaded and only linger.
-const SENT: &str = "sent";
+pub(super) const SENT: &str = "sent";
 
 /// A file's device and inode, which stay the same when it is renamed.
 pub(super) type FileKey = (u64, u64);
@@ -56,33 +58,28 @@ pub(super) fn containers(roots: &[PathBuf], app: AppId) -> (BTreeSet<ContainerId
     (found, faults)
 }
 
-/// If this fails, the worst that follows is a second upload.
-pub(super) fn mark_sent(roots: &[PathBuf], app: AppId, containers: &BTreeSet<ContainerId>) {
-    for folder in roots.iter().filter_map(|root| open_folder(root, app.to_string().as_ref()).ok()) {
-        for id in containers.iter().filter(|id| statat(&folder, id.to_string(), AtFlags::SYMLINK_NOFOLLOW).is_ok()) {
-            _ = openat(&folder, format!("{id}.{SENT}"), OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC, Mode::RUSR);
-        }
-    }
-}
-
-/// Removes the app's folders too, unless they have something else. Returns whether all are gone.
-pub(super) fn remove(roots: &[PathBuf], app: AppId, containers: &BTreeSet<ContainerId>) -> bool {
-    let remove = |root: &&PathBuf| {
-        let folder = root.join(app.to_string());
-        if fs::symlink_metadata(&folder).is_ok_and(|found| found.is_dir()) {
-            for logs in containers.iter().map(|id| folder.join(id.to_string())) {
-                // Out of sight first, so that no reader takes what is left of it for the whole.
-                let aside = logs.with_extension("uploaded");
-                remove_tree(if fs::rename(&logs, &aside).is_ok() { &aside } else { &logs });
-            }
+/// Removes the containers' folders, unless they are to `linger`, and then the app's, unless they have something else.
+/// Returns whether all are gone.
+pub(super) fn clear(
+    executor: &Executor,
+    roots: &[PathBuf],
+    app: AppId,
+    containers: &BTreeSet<ContainerId>,
+    linger: bool,
+) -> bool {
+    let stays = |root: &&PathBuf| {
+        let (folder, containers) = (root.join(app.to_string()), containers.iter().map(ToString::to_string).collect());
+        _ = executor
+            .run_as_owner_of(&folder, Clear { root: from_path(root), app: app.to_string(), containers, linger });
+        if !linger {
             _ = fs::remove_dir(&folder);
         }
         fs::symlink_metadata(folder).is_ok()
     };
-    roots.iter().filter(remove).count() == 0
+    roots.iter().filter(stays).count() == 0 && !linger
 }
 
-/// The files below the log folders that some process has open.
+/// The files below the log folders that some process has open, of the processes that this one may look into.
 pub(super) fn open_files(roots: &[PathBuf]) -> HashSet<FileKey> {
     let roots: Vec<PathBuf> = roots.iter().filter_map(|root| root.canonicalize().ok()).collect();
     let entries = |folder: PathBuf| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());

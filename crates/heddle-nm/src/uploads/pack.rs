@@ -1,6 +1,7 @@
 //! Reads logs into one upload. Of a log that an earlier upload took, it takes only what has been written since.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fmt::Display;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
@@ -12,14 +13,16 @@ use std::time::{Duration, SystemTime};
 use heddle_logs::LogWriter;
 use heddle_model::ContainerId;
 use parking_lot::Mutex;
-use rustix::fs::{AtFlags, unlinkat};
 use rustix::io::Errno;
 use tokio::sync::mpsc;
 
+use super::clearing::{Prune, Uploaded};
 use super::folders::{self, FileKey};
 use super::selection::{Selection, Stage};
+use crate::executor::Executor;
 use crate::layout;
 use crate::logs::open_log;
+use crate::recovery::records::from_path;
 
 const MOST_FILES: usize = 10_000;
 const READ_BYTES: u64 = 256 << 10;
@@ -40,6 +43,7 @@ struct Mark {
 
 /// The logs that an upload looks at.
 pub(super) struct Batch {
+    pub(super) executor: Executor,
     pub(super) roots: Arc<[PathBuf]>,
     pub(super) containers: Vec<(ContainerId, Stage)>,
     pub(super) selection: Arc<Selection>,
@@ -74,7 +78,7 @@ impl Batch {
             }
             for name in names.iter().take(MOST_FILES) {
                 let (path, text) = (root.join(&folder).join(name), name.to_string_lossy());
-                let opened = open_log(root, id, name);
+                let opened = open_log(&self.executor, root, id, name);
                 let is_wanted = self.selection.takes(&text, stage);
                 let file = if is_wanted { packed.unless_unreadable(&path, opened)? } else { opened.ok().flatten() };
                 let Some(file) = file else { continue };
@@ -111,21 +115,19 @@ impl Batch {
     /// Blocks. Deletes the logs that are wholly uploaded. Those of a running container must also be closed, and
     /// untouched for `quiet`: what a process writes to a deleted file is lost.
     pub(super) fn delete_uploaded(&self, quiet: Duration) {
-        let open = folders::open_files(&self.roots);
         for (root, &(id, stage)) in self.folders() {
-            let path = layout::container_log_dir(id);
-            let Ok(Some((folder, names))) = folders::list(root, &path, MOST_FILES) else { continue };
-            for name in names {
-                if let Ok(Some(file)) = open_log(root, id, &name)
-                    && let Ok(facts) = file.metadata()
-                    && self.marks.of(&file, &facts).is_some_and(|mark| mark.length == facts.len())
-                    && (stage != Stage::Running || is_idle(&facts, &open, quiet))
-                {
-                    _ = unlinkat(&folder, &name, AtFlags::empty());
-                }
-            }
-            if stage != Stage::Running {
-                _ = std::fs::remove_dir(root.join(path));
+            let (path, is_running) = (layout::container_log_dir(id), stage == Stage::Running);
+            let Ok(Some((_, names))) = folders::list(root, &path, MOST_FILES) else { continue };
+            let if_safe = |name: &OsString| {
+                let file = open_log(&self.executor, root, id, name).ok()??;
+                let facts = file.metadata().ok().filter(|facts| !is_running || is_idle(facts, quiet))?;
+                let mark = self.marks.of(&file, &facts).filter(|mark| mark.length == facts.len())?;
+                Some(Uploaded { name: from_path(name), length: mark.length })
+            };
+            let logs = Vec::from_iter(names.iter().filter_map(if_safe));
+            if !is_running || !logs.is_empty() {
+                let prune = Prune { root: from_path(root), folder: from_path(&path), logs, is_running };
+                _ = self.executor.run_as_owner_of(&root.join(path), prune);
             }
         }
     }
@@ -181,9 +183,8 @@ fn read(file: &File, start: u64, length: u64) -> io::Result<Vec<u8>> {
     file.read_exact_at(&mut bytes, start).map(|()| bytes)
 }
 
-fn is_idle(facts: &Metadata, open: &HashSet<FileKey>, quiet: Duration) -> bool {
-    let age = facts.modified().ok().and_then(|time| time.elapsed().ok());
-    age.is_some_and(|age| age >= quiet) && !open.contains(&folders::key(facts))
+fn is_idle(facts: &Metadata, quiet: Duration) -> bool {
+    facts.modified().ok().and_then(|time| time.elapsed().ok()).is_some_and(|age| age >= quiet)
 }
 
 /// A file that its container has locked away, or a broken disk. Other errors, such as a want of descriptors, pass.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use heddle_logs::Owner;
@@ -13,6 +13,8 @@ use heddle_wire::{ToModel, proto};
 use prost::Message;
 use tracing::warn;
 
+use crate::container::Launch;
+use crate::hdfs_access::Tokens;
 use crate::layout;
 
 /// In a log folder or a local one. It has a file for each app.
@@ -26,6 +28,8 @@ pub(super) struct Shipment {
     pub(super) rules: LogRules,
     /// The containers that have ended and whose logs are not to be sent. Any other that has a folder is wanted.
     pub(super) passed_over: BTreeSet<ContainerId>,
+    /// The latest that the node has had.
+    pub(super) tokens: Tokens,
 }
 
 #[derive(Message)]
@@ -42,17 +46,20 @@ struct Stored {
     passed_over: Vec<proto::ContainerId>,
     #[prost(uint32, tag = 6)]
     format: u32,
+    #[prost(message, repeated, tag = 7)]
+    tokens: Vec<proto::Token>,
 }
 
 impl Shipment {
-    pub(super) fn new(token: &ContainerToken, acls: &[proto::Acl]) -> Shipment {
-        let acl = |access| acls.iter().rfind(|acl| acl.access() == access).map(|acl| acl.allowed().to_owned());
+    pub(super) fn new(token: &ContainerToken, launch: &Launch) -> Shipment {
+        let acl = |access| launch.acl(access).map(str::to_owned);
         let (view_acl, modify_acl) = (acl(proto::Access::View), acl(proto::Access::Modify));
         Shipment {
             app: token.container.app(),
             owner: Owner { user: token.user.to_string(), view_acl, modify_acl },
             rules: token.extras.log_rules.as_deref().cloned().unwrap_or_default(),
             passed_over: BTreeSet::new(),
+            tokens: Tokens::default(),
         }
     }
 
@@ -60,13 +67,14 @@ impl Shipment {
     pub(super) fn save(self, roots: &[PathBuf]) -> io::Result<()> {
         let Owner { user, view_acl, modify_acl } = self.owner;
         let passed_over = self.passed_over.into_iter().map(Into::into).collect();
-        let bytes = Stored { user, view_acl, modify_acl, rules: self.rules.into(), passed_over, format: FORMAT }
-            .encode_to_vec();
+        let (rules, tokens) = (self.rules.into(), self.tokens.0);
+        let bytes = Stored { user, view_acl, modify_acl, rules, passed_over, format: FORMAT, tokens }.encode_to_vec();
         let save = |root: &PathBuf| {
             let file = root.join(FOLDER).join(self.app.to_string());
             // If it is not there after this, the write says why.
             _ = DirBuilder::new().mode(0o700).create(root.join(FOLDER));
-            let mut draft = File::create(file.with_extension("new"))?;
+            let mut draft =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(file.with_extension("new"))?;
             draft.write_all(&bytes).and_then(|()| draft.sync_data())?;
             fs::rename(file.with_extension("new"), file)
         };
@@ -94,14 +102,21 @@ impl Shipment {
     }
 
     fn load(app: AppId, path: &Path) -> io::Result<Shipment> {
-        let Stored { user, view_acl, modify_acl, rules, passed_over, format } = Stored::decode(&*fs::read(path)?)?;
+        let Stored { user, view_acl, modify_acl, rules, passed_over, format, tokens } =
+            Stored::decode(&*fs::read(path)?)?;
         if format > FORMAT {
             return Err(io::Error::other(format!("it has format {format}, and this Heddle reads up to {FORMAT}")));
         } else if !layout::is_user_name(&user) {
             return Err(io::Error::other("it names no user"));
         }
         let passed_over = passed_over.iter().filter_map(|id| id.to_model().ok()).collect();
-        Ok(Shipment { app, owner: Owner { user, view_acl, modify_acl }, rules: rules.into(), passed_over })
+        Ok(Shipment {
+            app,
+            owner: Owner { user, view_acl, modify_acl },
+            rules: rules.into(),
+            passed_over,
+            tokens: Tokens(tokens),
+        })
     }
 }
 
@@ -119,6 +134,7 @@ mod tests {
             owner: Owner { user: "ada".to_owned(), view_acl: Some("bo".to_owned()), modify_acl: None },
             rules: LogRules { include: Some("std".to_owned()), ..LogRules::default() },
             passed_over: [APP.attempt(1).container(2)].into(),
+            tokens: Tokens::default(),
         };
         assert_eq!(Shipment::load(APP, SAMPLE.as_ref()).unwrap(), wanted);
 

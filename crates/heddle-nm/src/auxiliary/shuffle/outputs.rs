@@ -12,10 +12,11 @@ use std::sync::Arc;
 use hashlink::LruCache;
 use heddle_model::AppId;
 use parking_lot::Mutex;
-use rustix::fs::{Mode, OFlags, open, openat};
+use rustix::fs::{Mode, OFlags, fstat, open, openat};
 use rustix::io::Errno;
 
 use super::Job;
+use crate::executor::is_owners;
 use crate::layout;
 
 const DATA: &str = "file.out";
@@ -49,6 +50,8 @@ pub(super) enum BadOutput {
     Missing(&'static str),
     #[error("{0} is not a plain file, or lies behind a link")]
     NotPlain(&'static str),
+    #[error("{0} does not belong to the job's user")]
+    Foreign(&'static str),
     #[error("{0} cannot be read: {1}")]
     Io(&'static str, io::Error),
     #[error("{INDEX} is larger than the limit of {} MiB", MAX_INDEX_BYTES >> 20)]
@@ -117,8 +120,11 @@ impl Outputs {
         let mut fault = BadOutput::Missing(name);
         for root in &self.roots {
             match open_below(root, folder, name) {
-                Ok(file) => {
+                Ok((file, owner)) => {
                     let about = file.metadata().map_err(|error| BadOutput::Io(name, error))?;
+                    if !is_owners(&about, owner) {
+                        return Err(BadOutput::Foreign(name));
+                    }
                     let path = root.join(folder).join(name);
                     return if about.is_file() { Ok((file, path, about)) } else { Err(BadOutput::NotPlain(name)) };
                 }
@@ -174,12 +180,15 @@ impl Output {
     }
 }
 
-/// Follows no link, since the job owns these folders and could point one at somebody else's file.
-fn open_below(root: &Path, folder: &Path, name: &str) -> Result<File, Errno> {
+/// Follows no link, since the job owns these folders and could point one at somebody else's file. Also gives the owner
+/// of the user's folder, with which `folder` starts.
+fn open_below(root: &Path, folder: &Path, name: &str) -> Result<(File, u32), Errno> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-    let step = |parent, name| openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty());
-    let parent = folder.iter().try_fold(open(root, flags, Mode::empty())?, step)?;
-    openat(parent, name, FILE_FLAGS, Mode::empty()).map(File::from)
+    let (mut steps, step) =
+        (folder.iter(), |parent, name| openat(parent, name, flags | OFlags::NOFOLLOW, Mode::empty()));
+    let users = steps.by_ref().take(layout::USER_DIR_DEPTH).try_fold(open(root, flags, Mode::empty())?, step)?;
+    let owner = fstat(&users)?.st_uid;
+    Ok((openat(steps.try_fold(users, step)?, name, FILE_FLAGS, Mode::empty())?.into(), owner))
 }
 
 /// The owner is part of it because inode numbers are used again.
