@@ -141,6 +141,7 @@ impl Hdfs {
             ("dfs.datanode.ipc.address", "127.0.0.1:0"),
             ("dfs.heartbeat.interval", "1"),
             ("dfs.namenode.datanode.registration.ip-hostname-check", "false"),
+            ("dfs.namenode.delegation.token.always-use", "true"),
             ("dfs.namenode.http-address", "127.0.0.1:0"),
             ("dfs.namenode.resource.du.reserved", "0"),
             ("dfs.namenode.safemode.extension", "0"),

@@ -1,5 +1,6 @@
 //! The binary, driven as a user drives it.
 
+mod accounts;
 mod admin;
 mod aggregation;
 mod bench;
@@ -9,6 +10,7 @@ mod commands;
 mod console;
 mod daemons;
 mod demo;
+mod executor;
 mod explain;
 mod failover;
 mod files;
