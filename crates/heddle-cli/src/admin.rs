@@ -74,6 +74,10 @@ enum Part {
     AdminAcls,
     /// Users' groups
     Groups,
+    /// Who may act in others' names
+    ProxyUsers,
+    /// hadoop-policy.xml
+    ServiceAcls,
 }
 
 /// In seconds, where a negative number is for ever.
@@ -111,6 +115,8 @@ async fn refresh(rm: &mut Rm, part: Part) -> Result<()> {
         Part::MaxPriority => ("refreshClusterMaxPriority", "the highest priority"),
         Part::AdminAcls => ("refreshAdminAcls", "the administrators"),
         Part::Groups => ("refreshUserToGroupsMappings", "users' groups"),
+        Part::ProxyUsers => ("refreshSuperUserGroupsConfiguration", "the proxy users"),
+        Part::ServiceAcls => ("refreshServiceAcls", "the service ACLs"),
     };
     rm.administer::<proto::Empty>(method, &proto::Empty {}).await?;
     print_line(&format!("Refreshed {what}."))

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 use heddle_conf::ClientSettings;
 use heddle_wire::protocol;
-use heddle_wire::rpc::{CallError, Login, RmClient, Rms, class};
+use heddle_wire::rpc::{CallError, RmClient, Rms, class};
 use prost::Message;
 
 /// Long enough for a failover or a restart.
@@ -20,9 +20,8 @@ pub struct Rm {
 
 impl Rm {
     pub fn new(settings: ClientSettings) -> Result<Rm> {
-        let login = Login::User(heddle_run::user_name()?);
-        let client = RmClient::new(settings.client.to_strings(), PATIENCE, protocol::CLIENT, login.clone());
-        let admin = RmClient::new(settings.admin.to_strings(), PATIENCE, protocol::ADMIN, login);
+        let client = heddle_run::rm_client(&settings, &settings.client, protocol::CLIENT, PATIENCE)?;
+        let admin = heddle_run::rm_client(&settings, &settings.admin, protocol::ADMIN, PATIENCE)?;
         Ok(Rm { settings, client, admin })
     }
 
@@ -53,6 +52,7 @@ impl Rm {
 fn explain(error: CallError, address: &Rms, key: &str) -> anyhow::Error {
     let refusal = match error {
         CallError::Remote(refusal) => refusal,
+        CallError::Kerberos(_) => return anyhow!("{error}\nRun kinit, and check yarn.resourcemanager.principal."),
         CallError::Transport(error) => {
             return anyhow!(
                 "no answer from the ResourceManager at {address}: {error}\nCheck that it is running, and that {key} names it."
@@ -61,7 +61,9 @@ fn explain(error: CallError, address: &Rms, key: &str) -> anyhow::Error {
     };
     let advice = match &*refusal.class {
         class::APP_NOT_FOUND => "\n`heddle apps --all` lists the applications that it knows.",
-        class::ACCESS_CONTROL => "\nYou act as HADOOP_USER_NAME, or else as your login.",
+        class::ACCESS_CONTROL => {
+            "\nYou act as your Kerberos principal, or without Kerberos as HADOOP_USER_NAME or your login."
+        }
         _ => "",
     };
     // Hadoop leaves the class of an exception that it has wrapped in the message.

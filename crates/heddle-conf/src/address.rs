@@ -14,7 +14,6 @@ pub(crate) const RM_CLIENT: &str = "yarn.resourcemanager.address";
 pub(crate) const RM_SCHEDULER: &str = "yarn.resourcemanager.scheduler.address";
 pub(crate) const RM_TRACKER: &str = "yarn.resourcemanager.resource-tracker.address";
 pub(crate) const RM_ADMIN: &str = "yarn.resourcemanager.admin.address";
-pub(crate) const RM_WEB: &str = "yarn.resourcemanager.webapp.address";
 const RM_HOSTNAME: &str = "yarn.resourcemanager.hostname";
 
 /// A host and port. It prints as `host:port`, which can be resolved, or put in a URL.
@@ -30,6 +29,11 @@ impl Address {
     /// Whether the host stands for every interface.
     pub fn is_wildcard(&self) -> bool {
         self.host.parse().is_ok_and(|ip: IpAddr| ip.is_unspecified())
+    }
+
+    /// As far as can be told without looking the name up.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.host == "localhost" || self.host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
     }
 
     /// What to connect to. A wildcard means this machine.
@@ -128,7 +132,7 @@ impl Reader {
         Address { host, port, source }
     }
 
-    fn address_of(&mut self, key: &str, rm: Option<&str>) -> Address {
+    pub(crate) fn address_of(&mut self, key: &str, rm: Option<&str>) -> Address {
         match rm {
             Some(id) => self.address_of_rm(key, id),
             None => self.address(key),

@@ -7,17 +7,16 @@ use std::time::Duration;
 
 use crate::problem::{ConfError, Loaded};
 use crate::reader::{Reader, SITE_FILES};
+use crate::security::{AUTHENTICATION, is_kerberos};
 
 pub(crate) const TIMEOUT: &str = "heddle.files.timeout-ms";
-const AUTHENTICATION: &str = "hadoop.security.authentication";
-const KERBEROS: &str = "kerberos";
 const HDFS_FILE: &str = "hdfs-site.xml";
 /// The keys that a client of HDFS has use for.
 const HDFS_PREFIXES: &[&str] = &[
     "dfs.client.",
     "dfs.data.transfer.protection",
     "dfs.ha.namenodes.",
-    "dfs.namenode.rpc-address.",
+    "dfs.namenode.rpc-address",
     "dfs.replication",
 ];
 const S3_PREFIX: &str = "fs.s3a.";
@@ -28,13 +27,21 @@ pub struct FileSettings {
     pub default_fs: String,
     /// The client's keys, with their variables expanded.
     pub hdfs: BTreeMap<String, String>,
-    /// The principal and the keytab with which this process calls a Kerberized HDFS. `None` is its ticket cache.
-    pub login: Option<(String, PathBuf)>,
+    /// How this process calls a Kerberized HDFS. `None` is its ticket cache.
+    pub login: Option<FileLogin>,
     pub s3: S3Settings,
     /// How long a server may say nothing.
     pub timeout: Duration,
     /// How long to go on trying a server that is down. `None` leaves it to the kind of server.
     pub retry_for: Option<Duration>,
+}
+
+#[derive(Clone, Debug)]
+pub struct FileLogin {
+    pub principal: String,
+    pub keytab: PathBuf,
+    /// Whether HDFS takes it for a proxy user. If not, it reads users' logs as itself, through their group.
+    pub acts_for_users: bool,
 }
 
 /// The `fs.s3a.` keys, without that prefix. Some are secrets, so none is ever printed.
@@ -78,8 +85,8 @@ impl FileSettings {
     }
 
     fn read_servers(&mut self, reader: &mut Reader) {
-        if is_kerberized(reader) {
-            self.hdfs.insert(AUTHENTICATION.to_owned(), KERBEROS.to_owned());
+        if is_kerberos(reader) {
+            self.hdfs.insert(AUTHENTICATION.to_owned(), "kerberos".to_owned());
         }
         if let Some(default_fs) = reader.text("fs.defaultFS").filter(|text| !text.is_empty()) {
             self.default_fs = default_fs;
@@ -99,10 +106,6 @@ impl FileSettings {
             self.s3.0.extend(value.map(|value| (key[S3_PREFIX.len()..].to_owned(), value)));
         }
     }
-}
-
-pub(crate) fn is_kerberized(reader: &mut Reader) -> bool {
-    reader.text(AUTHENTICATION).is_some_and(|kind| kind.eq_ignore_ascii_case(KERBEROS))
 }
 
 /// The local disk, and no keys for anything else.

@@ -2,11 +2,12 @@
 
 use std::net::{ToSocketAddrs, UdpSocket};
 
-use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
+use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER};
 use crate::problem::quoted;
 use crate::reader::Reader;
 use crate::unsupported::Trigger::{OtherThan, True};
 use crate::unsupported::{self, Feature};
+use crate::web::tls::WebScheme;
 use crate::zookeeper::{self, ZkSettings};
 
 const ENABLED: &str = "yarn.resourcemanager.ha.enabled";
@@ -73,7 +74,8 @@ impl HaSettings {
 impl RmAddresses {
     fn read(reader: &mut Reader, id: String) -> RmAddresses {
         let [client, scheduler, tracker, admin, web] =
-            [RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_ADMIN, RM_WEB].map(|key| reader.address_of_rm(key, &id).to_dial());
+            [RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_ADMIN, WebScheme::read(reader).rm_key()]
+                .map(|key| reader.address_of_rm(key, &id).to_dial());
         RmAddresses { id, client, scheduler, tracker, admin, web }
     }
 }

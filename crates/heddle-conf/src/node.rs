@@ -14,14 +14,15 @@ use heddle_model::{Resource, ResourceTypes};
 use self::isolation::IsolationSettings;
 use crate::address::{Address, Addresses, RM_TRACKER};
 use crate::aggregation::{Aggregation, UploadSettings};
-use crate::browsers::WebAccess;
 use crate::files::FileSettings;
 use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::{self, TYPES_FILE};
+use crate::security::SecuritySettings;
 use crate::traits;
 use crate::unsupported::Trigger::True;
 use crate::unsupported::{self, Feature};
+use crate::web::WebAccess;
 
 #[derive(Clone, Debug)]
 pub struct NodeSettings {
@@ -30,6 +31,7 @@ pub struct NodeSettings {
     /// Where to bind the web port.
     pub web: Address,
     pub web_access: WebAccess,
+    pub security: SecuritySettings,
     /// The host by which peers reach this node. It is never a wildcard.
     pub host: String,
     pub rm: TrackerSettings,
@@ -234,10 +236,12 @@ impl NodeSettings {
         let isolation = IsolationSettings::read(reader, &resource_types);
         let address = reader.listen_address(&nm("address"));
         let recovery = NodeRecovery::read(reader, &address);
+        let web_access = WebAccess::read(reader, "nodemanager");
         NodeSettings {
+            security: SecuritySettings::of_node(reader, &address),
             address,
-            web: reader.listen_address(&nm("webapp.address")),
-            web_access: WebAccess::read(reader),
+            web: reader.listen_address(web_access.http.scheme.node_key()),
+            web_access,
             host: reader.public_address(&nm("address")).host,
             rm: tracker(reader),
             max_frame_bytes: reader.integer("ipc.maximum.data.length", 1..=INT_MAX as usize).unwrap_or(1),

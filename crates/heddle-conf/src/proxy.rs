@@ -1,10 +1,10 @@
 //! The tracking proxy's settings.
 
-use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
 
+use crate::networks;
 use crate::reader::Reader;
 
 #[derive(Clone, Debug)]
@@ -21,18 +21,8 @@ impl ProxySettings {
     pub const NETWORKS_KEY: &str = "heddle.proxy.allowed-networks";
 
     pub(crate) fn read(reader: &mut Reader) -> ProxySettings {
-        let mut networks = Vec::new();
-        for item in reader.list(Self::NETWORKS_KEY).unwrap_or_default() {
-            match item.parse().or_else(|_| item.parse::<IpAddr>().map(IpNet::from)) {
-                Ok(network) => networks.push(network),
-                Err(_) => reader.error(
-                    Self::NETWORKS_KEY,
-                    format!("{item:?} is not an IP address, or a network such as 10.0.0.0/8"),
-                ),
-            }
-        }
         ProxySettings {
-            networks,
+            networks: networks::read(reader, Self::NETWORKS_KEY).0,
             confines_pages: reader.boolean("heddle.proxy.confine-pages").unwrap_or(true),
             timeout: reader.millis("yarn.resourcemanager.proxy.connection.timeout").unwrap_or(Duration::from_secs(60)),
         }

@@ -58,6 +58,21 @@ impl Reader {
         })
     }
 
+    /// Reads the keys of one more file of the folder, which wins over these. Its errors count if it `is_needed`.
+    pub(crate) fn beside<T>(&mut self, name: &str, is_needed: bool, read: impl FnOnce(&mut Reader) -> T) -> Option<T> {
+        let own = Some(self.folder.join(name)).filter(|path| path.try_exists().unwrap_or(true));
+        let (value, errors) = match Reader::open_files(&self.folder, self.files.iter().cloned().chain(own).collect()) {
+            Ok(mut reader) => {
+                let value = read(&mut reader);
+                self.asked.append(&mut reader.asked);
+                (Some(value), reader.errors)
+            }
+            Err(error) => (None, error.problems),
+        };
+        errors.into_iter().filter(|_| is_needed).for_each(|problem| self.add_error(problem));
+        value
+    }
+
     /// Gives up `settings` if there was any error.
     pub(crate) fn finish<T>(mut self, settings: T) -> Result<Loaded<T>, ConfError> {
         let (problems, warnings) = self.take_problems();

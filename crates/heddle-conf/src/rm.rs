@@ -5,20 +5,21 @@ use std::time::Duration;
 
 use heddle_model::{QueuePolicy, SchedulerKind, SchedulerPolicy};
 
-use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER, RM_WEB};
+use crate::address::{Address, RM_ADMIN, RM_CLIENT, RM_SCHEDULER, RM_TRACKER};
 use crate::aggregation::Aggregation;
-use crate::browsers::WebAccess;
 use crate::files::FileSettings;
 use crate::ha::{HaSettings, Reading};
 use crate::hosts::{self, HostLists};
-use crate::people::People;
 use crate::problem::{ConfError, Loaded};
 use crate::proxy::ProxySettings;
 use crate::racks::{self, RackTable};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::TYPES_FILE;
-use crate::store::{SharedFolder, StoreSettings};
-use crate::{bandwidth, capacity, plans, scheduler, unsupported};
+use crate::security::SecuritySettings;
+use crate::security::tokens::{DelegationSettings, RenewalSettings};
+use crate::store::{SharedFolder, StoreKind, StoreSettings};
+use crate::web::WebAccess;
+use crate::{bandwidth, capacity, networks, plans, scheduler, unsupported};
 
 const HEARTBEAT: &str = "yarn.resourcemanager.nodemanagers.heartbeat-interval-ms";
 const NM_EXPIRY: &str = "yarn.nm.liveness-monitor.expiry-interval-ms";
@@ -71,6 +72,8 @@ pub struct RmSettings {
     /// How many AMs may be launched or stopped at once.
     pub am_launcher_concurrency: usize,
     pub max_completed_apps: usize,
+    /// How long the keys of Hadoop's RM would be.
+    pub hadoop_key_bytes: usize,
     pub am_token_key_roll: Duration,
     pub nm_token_key_roll: Duration,
     pub container_token_key_roll: Duration,
@@ -80,15 +83,16 @@ pub struct RmSettings {
     pub max_app_tag_length: usize,
     /// The most that is kept of an attempt's diagnostics.
     pub max_diagnostics_chars: usize,
-    /// Whether the ACLs of queues and apps are enforced.
-    pub acls_enabled: bool,
     pub reservations_enabled: bool,
     pub reservation_acls_enabled: bool,
     /// The ops a second that one user's reports may take, and again their listings.
     pub user_read_ops: u32,
     /// To the client port.
     pub connections_per_user: usize,
-    pub people: People,
+    pub security: SecuritySettings,
+    pub delegation: DelegationSettings,
+    /// `None` without Kerberos.
+    pub renewal: Option<RenewalSettings>,
     pub labels_enabled: bool,
     pub constraint_handler: ConstraintHandler,
     pub racks: RackTable,
@@ -141,23 +145,24 @@ impl RmSettings {
         }
         let heartbeat_interval = heartbeat_interval.unwrap_or_default();
         let am_max_attempts = reader.integer("yarn.resourcemanager.am.max-attempts", 1..=JAVA_INT_MAX).unwrap_or(1);
-        let acls_enabled = reader.boolean("yarn.acl.enable").unwrap_or(false);
         let ha = HaSettings::read(reader, reading);
         let id = ha.as_ref().map(|ha| ha.id.as_str());
+        let (security, web_access) = (SecuritySettings::of_rm(reader, id), WebAccess::read(reader, "resourcemanager"));
+        let (web, acls_enabled) = (web_access.http.scheme.rm_key(), security.rules.acls_enabled);
         let settings = RmSettings {
             client: reader.listen_address_of(RM_CLIENT, id),
             scheduler: reader.listen_address_of(RM_SCHEDULER, id),
             tracker: reader.listen_address_of(RM_TRACKER, id),
             admin: reader.listen_address_of(RM_ADMIN, id),
-            web: reader.public_address_of(RM_WEB, id),
-            web_listen: reader.listen_address_of(RM_WEB, id),
+            web: reader.public_address_of(web, id),
+            web_listen: reader.listen_address_of(web, id),
             ha,
             store: StoreSettings::read(reader),
             label_store: SharedFolder::of_labels(reader),
             attribute_store: SharedFolder::of_attributes(reader),
             files: FileSettings::read(reader),
             proxy: ProxySettings::read(reader),
-            web_access: WebAccess::read(reader),
+            web_access,
             aggregation: Aggregation::read(reader),
             heartbeat_interval,
             nm_expiry: nm_expiry.unwrap_or_default(),
@@ -173,6 +178,7 @@ impl RmSettings {
             am_blacklist_threshold: am_blacklist_threshold(reader),
             am_launcher_concurrency: count(reader, "yarn.resourcemanager.amlauncher.thread-count", 1),
             max_completed_apps: count(reader, "yarn.resourcemanager.max-completed-applications", 0),
+            hadoop_key_bytes: reader.integer("hadoop.security.secret-manager.key-length", 64..=512).unwrap_or(64) / 8,
             am_token_key_roll: key_roll(reader, "am-rm-tokens"),
             nm_token_key_roll: key_roll(reader, "nm-tokens"),
             container_token_key_roll: key_roll(reader, "container-tokens"),
@@ -180,12 +186,13 @@ impl RmSettings {
             max_app_tags: count(reader, "yarn.resourcemanager.application.max-tags", 0),
             max_app_tag_length: count(reader, "yarn.resourcemanager.application.max-tag.length", 0),
             max_diagnostics_chars: count(reader, "yarn.app.attempt.diagnostics.limit.kc", 1).saturating_mul(1024),
-            acls_enabled,
             reservations_enabled: reader.boolean(plans::ENABLE).unwrap_or(false),
             reservation_acls_enabled: reader.boolean("yarn.acl.reservation-enable").unwrap_or(false) && acls_enabled,
             user_read_ops: reader.integer("heddle.bandwidth.reads", 1..=bandwidth::MOST_OPS).unwrap_or(10_000),
             connections_per_user: reader.integer("heddle.limits.connections-per-user", 1..=1_000_000).unwrap_or(10_000),
-            people: People::read(reader),
+            delegation: DelegationSettings::read(reader),
+            renewal: security.rules.kerberos.is_some().then(|| RenewalSettings::read(reader)),
+            security,
             labels_enabled: reader.boolean(LABELS).unwrap_or(false),
             constraint_handler: constraint_handler(reader),
             racks: RackTable::read(reader),
@@ -197,10 +204,30 @@ impl RmSettings {
             policy: scheduler::read(reader, heartbeat_interval),
         };
         settings.refuse_shared_ports(reader);
+        settings.warn_of_gaps(reader);
         if !settings.labels_enabled && has_default_label(&settings.policy.root) {
             reader.warn(LABELS, "is off, so apps in a queue that has a default label get no nodes; set it to true");
         }
         settings
+    }
+
+    /// Says who can run code on the nodes, if that is anyone beyond this machine who has not logged in.
+    pub fn exposure(&self) -> Option<String> {
+        networks::exposure(&self.security.rules, [&self.client, &self.tracker, &self.web_listen])
+    }
+
+    fn warn_of_gaps(&self, reader: &mut Reader) {
+        SecuritySettings::warn_of(reader, self.exposure());
+        if let Some(StoreKind::ZooKeeper(store)) = self.store.as_ref().map(|store| &store.kind)
+            && self.security.rules.kerberos.is_some()
+            && store.zookeeper.acl.iter().any(|grant| grant.scheme == "world" && grant.rights.contains(['r', 'w']))
+        {
+            let advice = "set it to sasl:NAME:rwcda, or to a digest: entry with hadoop.zk.auth";
+            reader.warn(
+                "hadoop.zk.acl",
+                format!("lets anyone at ZooKeeper have users' tokens and the RM's keys; {advice}"),
+            );
+        }
     }
 
     fn refuse_shared_ports(&self, reader: &mut Reader) {

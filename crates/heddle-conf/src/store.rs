@@ -43,6 +43,8 @@ pub struct ZkStoreSettings {
     pub root_acl: RootAcl,
     /// How many of the last digits of an app's id go in a znode of their own, from 0 to 4.
     pub split_index: usize,
+    /// The same for delegation tokens.
+    pub token_split_index: usize,
     pub max_znode_bytes: usize,
 }
 
@@ -192,6 +194,9 @@ fn on_zookeeper(reader: &mut Reader) -> ZkStoreSettings {
         parent_path: zookeeper::znode_path(reader, "yarn.resourcemanager.zk-state-store.parent-path", "/rmstore"),
         root_acl,
         split_index: reader.integer("yarn.resourcemanager.zk-appid-node.split-index", 0..=4).unwrap_or(0),
+        token_split_index: reader
+            .integer("yarn.resourcemanager.zk-delegation-token-node.split-index", 0..=4)
+            .unwrap_or(0),
         max_znode_bytes: reader
             .integer("yarn.resourcemanager.zk-max-znode-size.bytes", 1..=JAVA_INT_MAX)
             .unwrap_or(1 << 20),

@@ -19,16 +19,19 @@ pub(crate) enum Trigger {
     OtherThan(&'static [&'static str]),
 }
 
-const REFUSED_BY_ALL: &[Feature] = &[
-    Feature("hadoop.security.authentication", OtherThan(&["simple"]), "Kerberos"),
-    Feature("hadoop.rpc.protection", OtherThan(&["authentication"]), "signed or encrypted RPC"),
-    Feature("yarn.http.policy", OtherThan(&["HTTP_ONLY"]), "HTTPS"),
-];
-
 const REFUSED_BY_DAEMONS: &[Feature] = &[
-    Feature("hadoop.security.authorization", True, "service-level authorization"),
-    Feature("hadoop.http.authentication.type", OtherThan(&["simple"]), "authenticated HTTP"),
-    Feature("hadoop.http.authentication.simple.anonymous.allowed", OtherThan(&["true"]), "authenticated HTTP"),
+    Feature("hadoop.http.authentication.type", OtherThan(&["simple", "kerberos"]), "another kind of web login"),
+    Feature("hadoop.ssl.require.client.cert", True, "clients' certificates"),
+    Feature(
+        "hadoop.security.impersonation.provider.class",
+        OtherThan(&["org.apache.hadoop.security.authorize.DefaultImpersonationProvider"]),
+        "proxy users judged by a Java class",
+    ),
+    Feature(
+        "yarn.authorization-provider",
+        OtherThan(&["org.apache.hadoop.yarn.security.ConfiguredYarnAuthorizer"]),
+        "ACLs judged by a Java class",
+    ),
     Feature("hadoop.security.saslproperties.resolver.class", Set, "RPC protection chosen by a Java class"),
     Feature(
         "hadoop.security.secret-manager.key-generator.algorithm",
@@ -36,7 +39,6 @@ const REFUSED_BY_DAEMONS: &[Feature] = &[
         "another token algorithm",
     ),
     Feature("hadoop.security.sasl.mechanism", OtherThan(&["DIGEST-MD5"]), "another SASL mechanism"),
-    Feature("yarn.webapp.filter-entity-list-by-user", True, "hiding other users' apps"),
 ];
 
 const REFUSED_BY_RM: &[Feature] = &[
@@ -85,13 +87,8 @@ const IGNORED_BY_RM: &[Feature] = &[
     Feature("yarn.resourcemanager.nodemanager.minimum.version", OtherThan(&["NONE"]), "a minimum version for NMs"),
 ];
 
-pub(crate) fn check_client(reader: &mut Reader) {
-    refuse(reader, REFUSED_BY_ALL);
-}
-
 /// What the RM and the NM both refuse.
 pub(crate) fn check_daemon(reader: &mut Reader) {
-    refuse(reader, REFUSED_BY_ALL);
     refuse(reader, REFUSED_BY_DAEMONS);
 }
 

@@ -1,23 +1,28 @@
 //! How the RM reaches ZooKeeper, and who may use what it keeps there.
 
+use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, fs};
+
+use heddle_auth::Principal;
 
 use crate::address::parse_address;
 use crate::problem::{Source, quoted};
 use crate::reader::Reader;
-use crate::unsupported::Trigger::{Set, True};
+use crate::security::principal;
+use crate::unsupported::Trigger::True;
 use crate::unsupported::{self, Feature};
 
 const OWN_ADDRESS: &str = "yarn.resourcemanager.zk-address";
 const SHARED_ADDRESS: &str = "hadoop.zk.address";
 const AUTH: &str = "hadoop.zk.auth";
+const ACL: &str = "hadoop.zk.acl";
+const KEYTAB: &str = "hadoop.zk.kerberos.keytab";
 const DEFAULT_PORT: u16 = 2181;
 
 const REFUSED: &[Feature] = &[
     Feature("hadoop.zk.ssl.enabled", True, "TLS to ZooKeeper"),
     Feature("yarn.resourcemanager.zk-client-ssl.enabled", True, "TLS to ZooKeeper"),
-    Feature("hadoop.zk.kerberos.keytab", Set, "a Kerberos login to ZooKeeper"),
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,6 +35,18 @@ pub struct ZkSettings {
     /// For each znode that the RM makes.
     pub acl: Vec<ZkGrant>,
     pub logins: Vec<ZkLogin>,
+    pub kerberos: Option<ZkKerberos>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ZkKerberos {
+    /// Its host may be `_HOST`.
+    pub principal: String,
+    pub keytab: PathBuf,
+    /// The first part of the servers' principal.
+    pub service: String,
+    /// The second, unless that is each server's own name.
+    pub server_host: Option<String>,
 }
 
 /// One entry of a znode's ACL.
@@ -67,13 +84,41 @@ impl ZkSettings {
         };
         let anyone = || vec![ZkGrant { scheme: "world".into(), id: "anyone".into(), rights: "rwcda".into() }];
         let timeout = reader.integer("hadoop.zk.timeout-ms", 1..=u64::from(i32::MAX.cast_unsigned()));
+        let acl = acl(reader, ACL).unwrap_or_else(anyone);
         ZkSettings {
+            kerberos: ZkKerberos::read(reader, &acl),
             address: address.unwrap_or_default(),
             source: reader.source(key.unwrap_or(OWN_ADDRESS)),
             session_timeout: Duration::from_millis(timeout.unwrap_or(10_000)),
-            acl: acl(reader, "hadoop.zk.acl").unwrap_or_else(anyone),
+            acl,
             logins: logins(reader),
         }
+    }
+}
+
+impl ZkKerberos {
+    /// Hadoop's RM may have its login in a JAAS file instead. An ACL that names a principal then shows the need for one.
+    fn read(reader: &mut Reader, acl: &[ZkGrant]) -> Option<ZkKerberos> {
+        let (key, own, keytab) = match reader.path(KEYTAB) {
+            Some(keytab) => (KEYTAB, "hadoop.zk.kerberos.principal", keytab),
+            None if acl.iter().any(|grant| grant.scheme == "sasl") => {
+                let keytab = reader.path("yarn.resourcemanager.keytab").unwrap_or_else(|| "/etc/krb5.keytab".into());
+                (ACL, "yarn.resourcemanager.principal", keytab)
+            }
+            None => return None,
+        };
+        if !cfg!(feature = "zookeeper-kerberos") {
+            let remedy = "build Heddle with --features zookeeper-kerberos, or use a digest: ACL with hadoop.zk.auth";
+            reader.error(key, format!("asks for a Kerberos login to ZooKeeper, which this build lacks; {remedy}"));
+        }
+        let server = principal(reader, "hadoop.zk.server.principal", false);
+        let server = server.as_deref().and_then(Principal::parse);
+        Some(ZkKerberos {
+            principal: principal(reader, own, true)?,
+            keytab,
+            service: server.map_or("zookeeper", |server| server.name).to_owned(),
+            server_host: server.filter(|server| !server.is_pattern()).and_then(|server| server.host).map(str::to_owned),
+        })
     }
 }
 

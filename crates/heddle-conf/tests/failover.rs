@@ -16,7 +16,8 @@ fn an_rm_has_the_addresses_of_its_id() {
     assert_eq!(format!("{} {} {}", own.client, own.admin, own.web), "0.0.0.0:8032 0.0.0.0:1 240.0.0.1:8088");
     assert_eq!(ha.rms.iter().map(|rm| rm.admin.to_string()).collect::<Vec<_>>(), ["240.0.0.1:1", "127.0.0.1:8033"]);
     assert_eq!(ha.election.as_ref().unwrap().path, "/yarn-leader-election/c");
-    assert_eq!(loaded.warnings, []);
+    let keys = Vec::from_iter(loaded.warnings.iter().map(|warning| warning.key.as_deref()));
+    assert_eq!(keys, [Some("hadoop.security.authentication")]);
 
     let manual = load(&format!("{PAIR} rm.ha.automatic-failover.enabled=false")).unwrap().settings;
     assert_eq!(manual.ha.unwrap().election, None);

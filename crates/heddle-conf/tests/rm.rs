@@ -72,9 +72,13 @@ fn every_mistake_is_reported_with_its_file_line_and_key() {
 #[test]
 fn a_missing_protection_stops_start_up() {
     for setting in [
-        "hadoop.security.authentication=Kerberos",
-        "hadoop.security.authorization=TRUE",
-        "hadoop.rpc.protection=authentication,privacy",
+        "hadoop.security.authentication=ldap",
+        "hadoop.http.authentication.type=com.example.SingleSignOn",
+        "hadoop.http.filter.initializers=com.example.Guard",
+        "hadoop.ssl.require.client.cert=TRUE",
+        "hadoop.security.impersonation.provider.class=com.example.Judge",
+        "yarn.authorization-provider=com.example.Judge",
+        "hadoop.rpc.protection=authentication,secrecy",
         "hadoop.security.secret-manager.key-generator.algorithm=HmacSHA256",
         "yarn.acl.enable=yes",
         "yarn.http.policy=HTTPS_ONLY",
@@ -144,15 +148,19 @@ fn host_lists_are_read_afresh() {
 #[test]
 fn the_keys_of_a_shared_cluster_are_read() {
     let usual = load("").unwrap().settings;
-    assert!(!usual.acls_enabled && !usual.labels_enabled && usual.people.admin_acl.allows("anyone", &[]));
+    assert!(
+        !usual.security.rules.acls_enabled
+            && !usual.labels_enabled
+            && usual.security.rules.rights.admin_acl.allows("anyone", &[])
+    );
     assert_eq!((usual.decommission_timeout, usual.allocation_file), (Some(Duration::from_secs(3600)), None));
 
     let keys = "yarn.acl.enable=true yarn.admin.acl=ann hadoop.user.group.static.mapping.overrides=ann=a,b;bo=; \
                 rm.placement-constraints.handler=placement-processor topology.script.file.name=/racks \
                 rm.nodemanager-graceful-decommission-timeout-secs=-1";
     let set = load(keys).unwrap().settings;
-    assert!(set.acls_enabled && !set.people.admin_acl.allows("bo", &[]));
-    assert_eq!(format!("{:?}", set.people.static_groups), r#"{"ann": ["a", "b"], "bo": []}"#);
+    assert!(set.security.rules.acls_enabled && !set.security.rules.rights.admin_acl.allows("bo", &[]));
+    assert_eq!(format!("{:?}", set.security.rules.rights.groups.fixed), r#"{"ann": ["a", "b"], "bo": []}"#);
     assert_eq!((set.constraint_handler, set.decommission_timeout), (ConstraintHandler::Processor, None));
     assert_eq!(set.rack_script, Some("/racks".into()));
 }
@@ -204,5 +212,5 @@ fn a_bad_capacity_hides_only_the_sums_that_rest_on_it() {
 fn administrators_are_read_even_while_the_queues_are_wrong() {
     let folder = folder("yarn.admin.acl=ann cs.root.queues=a cs.root.a.capacity=90");
     assert!(RmSettings::load(folder.path()).is_err());
-    assert!(!heddle_conf::People::load(folder.path()).unwrap().admin_acl.allows("bo", &[]));
+    assert!(!heddle_conf::SecuritySettings::load_rights(folder.path()).unwrap().admin_acl.allows("bo", &[]));
 }

@@ -16,7 +16,7 @@ pub struct Config {
 /// As in Hadoop, `#` starts a comment anywhere, a key's first value counts, and an empty one is none.
 pub fn parse_config(file: &[u8]) -> Result<Config, String> {
     let (text, mut entries) = (String::from_utf8_lossy(file), Vec::new());
-    for (index, line) in text.lines().enumerate() {
+    for (index, line) in text.trim_start_matches('\u{feff}').lines().enumerate() {
         let line = line.split('#').next().unwrap_or_default().trim();
         match line.split_once('=') {
             Some((key, value)) => entries.push((key.trim(), value.trim())),
@@ -81,6 +81,11 @@ mod tests {
             users.map(|(name, uid)| config.admit(name, uid).is_ok()),
             [true, false, false, false, true, false, false]
         );
+    }
+
+    #[test]
+    fn a_byte_order_mark_hides_no_ban() {
+        assert_eq!(parse_config(format!("\u{feff}banned.users=bo\n{GROUP}=x").as_bytes()).unwrap().banned, ["bo"]);
     }
 
     #[test]

@@ -116,6 +116,22 @@ impl Part {
     }
 }
 
+/// The way in for `heddle-fuzz`. It lists a file, and reads the start of its first logs.
+#[cfg(feature = "fuzz")]
+pub fn fuzz(input: &[u8]) {
+    let file = bytes::Bytes::copy_from_slice(input);
+    let read = async {
+        let contents = Contents::scan(&file, file.len() as u64).await?;
+        for part in contents.logs.values().flatten().take(10) {
+            part.open(file.clone()).await?.pass_value(part.length.min(1 << 20), Some(&mut Vec::new())).await?;
+        }
+        io::Result::Ok(())
+    };
+    static RUNTIME: std::sync::LazyLock<tokio::runtime::Runtime> =
+        std::sync::LazyLock::new(|| tokio::runtime::Builder::new_current_thread().build().unwrap());
+    RUNTIME.block_on(read).expect("whatever a scan lists can be read");
+}
+
 /// As Java's `readUTF` takes it.
 async fn text(stream: &mut Stream<impl Source>) -> io::Result<String> {
     let mut bytes = Vec::new();

@@ -13,6 +13,8 @@ mod upload;
 mod writer;
 
 pub use archive::Archive;
+#[cfg(feature = "fuzz")]
+pub use contents::fuzz;
 pub use reading::{AppLogs, StoredFolder, StoredLog};
 pub use upload::Upload;
 pub use writer::LogWriter;

@@ -22,6 +22,14 @@ impl Acl {
         Acl { everyone: users.trim() == "*" || groups.trim() == "*", users: names(users), groups: names(groups) }
     }
 
+    pub fn of(users: Vec<String>, groups: Vec<String>) -> Acl {
+        Acl { everyone: users == ["*"] || groups == ["*"], users, groups }
+    }
+
+    pub fn names_groups(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
     pub fn allows(&self, user: &str, groups: &[String]) -> bool {
         self.everyone || self.users.iter().any(|own| own == user) || self.groups.iter().any(|own| groups.contains(own))
     }

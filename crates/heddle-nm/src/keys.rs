@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use heddle_auth::audit;
 use heddle_model::{AppId, AttemptId, NodeId, Time};
 use heddle_wire::proto;
 use heddle_wire::rpc::RpcError;
@@ -27,7 +28,8 @@ pub(crate) struct Caller {
 impl Keys {
     /// Until the node registers, nobody has the keys that it accepts.
     pub(crate) fn unknown() -> Keys {
-        Keys { rm_id: 0, container: KeyRing::random(), node: KeyRing::random(), by_attempt: BTreeMap::new() }
+        let ring = || KeyRing::random(SigningKey::USUAL_BYTES);
+        Keys { rm_id: 0, container: ring(), node: ring(), by_attempt: BTreeMap::new() }
     }
 
     /// Says who an NM token's identifier stands for, and the password that would prove it.
@@ -58,6 +60,7 @@ impl Keys {
         let container = token.container;
         if caller.attempt.app != container.app() {
             let attempt = caller.attempt;
+            audit::trespass(attempt, format_args!("use the token of {container}"));
             return Err(unauthorized(format!("The NMToken of {attempt} was used with the token of {container}.")));
         }
         if token.expires < now {

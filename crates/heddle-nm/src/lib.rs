@@ -36,6 +36,8 @@ mod uploads;
 mod utilization;
 mod view;
 
+#[cfg(feature = "fuzz")]
+pub use auxiliary::shuffle::request::fuzz_shuffle;
 pub use auxiliary::{JvmReading, ShuffleReading};
 pub use errands::run_errand;
 pub use log_folder::{LogFile, LogFolder};

@@ -95,7 +95,7 @@ impl ContainerLogs {
 
     /// What this host has uploaded of the container's logs. `owner` is whose they are thought to be.
     ///
-    /// A node checks no ACL. So where those are on, it gives nothing of an app that has left it.
+    /// A node cannot tell whose an app was once it has left. So where ACLs are on, it gives nothing of such an app.
     pub async fn uploaded(&self, container: ContainerId, owner: Option<&str>) -> io::Result<Option<StoredFolder>> {
         let (Some(uploads), app) = (&self.0.uploads, container.app()) else { return Ok(None) };
         let found = match uploads.live(app) {

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use heddle_auth::Gate;
 use heddle_conf::NodeSettings;
 use heddle_model::{NodeId, Resource};
 use heddle_wire::rpc::{self, Limits};
@@ -31,6 +32,7 @@ use crate::{blocking, utilization};
 /// A running node. Dropping it starts a shutdown, and [`shutdown`](NodeManager::shutdown) waits for one.
 pub struct NodeManager {
     node: Arc<Node>,
+    gate: Arc<Gate>,
     size: Resource,
     address: SocketAddr,
     web_address: SocketAddr,
@@ -49,6 +51,10 @@ struct Progress {
 impl NodeManager {
     /// Returns once the ports are bound and the folders are ready. The node registers in the background.
     pub async fn start(mut settings: NodeSettings) -> Result<NodeManager, StartError> {
+        let gate = Gate::open(&settings.security.rules).await.map_err(|error| settings.security.blame(&error))?;
+        // Only for the logs' folders. An app's files are fetched with its own tokens or not at all.
+        settings.aggregation.iter_mut().for_each(|(logs, _)| logs.files.login = settings.security.file_login(&gate));
+        let gate = Arc::new(gate);
         let (recovery, all) = (settings.recovery.clone(), settings.clone());
         let executor = blocking(move || Executor::start(&all)).await?;
         let open = move || Store::open(recovery.as_ref()).map(|store| (Past::read(&store), store));
@@ -73,10 +79,17 @@ impl NodeManager {
         let disk_watch = DiskWatch::start(node.clone(), locks.clone()).await;
         returning.resume(&node);
         port.announce("holders of the RM's tokens to run containers");
-        web.announce("anyone to read containers' logs");
+        web.announce("visitors to read containers' logs");
 
         let (stop, (report, progress)) = (CancellationToken::new(), watch::channel(Progress::default()));
-        let life = live(node.clone(), Tracker::new(node.clone(), size, machine), port.listener, report, stop.clone());
+        let life = live(
+            node.clone(),
+            gate.clone(),
+            Tracker::new(node.clone(), &gate, size, machine),
+            port.listener,
+            report,
+            stop.clone(),
+        );
         let life = async move {
             tokio::select! {
                 () = life => locks.release(),
@@ -86,6 +99,7 @@ impl NodeManager {
         Ok(NodeManager {
             task: tokio::spawn(life.instrument(info_span!("node", id = %node.id))),
             node,
+            gate,
             size,
             address: port.bound,
             web_address: web.bound,
@@ -116,6 +130,10 @@ impl NodeManager {
     /// The node binds its web port, since the RM must be told of it, and leaves serving it to the caller.
     pub fn web_listener(&self) -> Arc<TcpListener> {
         self.web_listener.clone()
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     pub fn view(&self) -> View {
@@ -164,6 +182,7 @@ fn most_callers() -> usize {
 
 async fn live(
     node: Arc<Node>,
+    gate: Arc<Gate>,
     mut tracker: Tracker,
     listener: TcpListener,
     report: watch::Sender<Progress>,
@@ -177,7 +196,7 @@ async fn live(
         tracker.register().await?;
         // The RM may start an AM here before its reply has been read. Until now, such a call waited in the backlog.
         let limits = Limits { frame: node.settings.max_frame_bytes, connections: most_callers(), ..Limits::default() };
-        let serve = rpc::serve(listener, Arc::new(ContainerService(node.clone())), limits, stop.clone());
+        let serve = rpc::serve(listener, Arc::new(ContainerService(node.clone(), gate)), limits, stop.clone());
         server = Some(tokio::spawn(serve.in_current_span()));
         report.send_modify(|progress| progress.registered = true);
         tracker.keep_in_touch().await

@@ -223,7 +223,6 @@ impl Node {
     }
 
     /// The tokens that the RM has obtained for apps whose own have expired. They replace the last such set.
-    #[allow(dead_code)]
     pub(crate) fn set_app_credentials(&self, all: Vec<(AppId, Credentials)>) {
         let all = HashMap::from_iter(all.iter().map(|(app, credentials)| (*app, Tokens::of(credentials))));
         self.replaced_tokens.set(all.clone());

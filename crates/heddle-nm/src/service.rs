@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use bytes::Bytes;
+use heddle_auth::{Gate, audit};
 use heddle_model::{ContainerId, ExitStatus, Time};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::token::{Claims, ContainerToken, Password};
@@ -22,12 +23,16 @@ use crate::node::Node;
 use crate::recovery::{StoreError, records};
 use crate::{layout, now};
 
-pub(crate) struct ContainerService(pub(crate) Arc<Node>);
+pub(crate) struct ContainerService(pub(crate) Arc<Node>, pub(crate) Arc<Gate>);
 
 impl Service for ContainerService {
     type Caller = Caller;
     const PROTOCOLS: &'static [&'static str] = &[protocol::NODE];
     const AUTH: Auth<Self> = Auth::Token(Self::identify);
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.1)
+    }
 
     async fn call(&self, caller: &mut Caller, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         Ok(match method {
@@ -204,6 +209,7 @@ fn check_owner(caller: &Caller, id: ContainerId) -> Result<(), RpcError> {
     if caller.attempt.app == id.app() {
         return Ok(());
     }
+    audit::trespass(caller.attempt, format_args!("touch {id}"));
     Err(RpcError::yarn(format!("{} may not touch {id}, which belongs to another application", caller.attempt)))
 }
 

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
+use heddle_auth::Gate;
 use heddle_model::{ExitStatus, HADOOP_VERSION, Resource};
 use heddle_wire::rpc::{CallError, Login, RmClient, RpcError, class};
 use heddle_wire::token::{Claims, ContainerToken};
-use heddle_wire::{BadMessage, ToModel, proto, protocol};
+use heddle_wire::{BadMessage, Credentials, ToModel, proto, protocol};
 use prost::Message;
 use tokio::time::{Instant, sleep, timeout};
 use tracing::{debug, info, warn};
@@ -40,6 +41,10 @@ const DEFAULT_INTERVAL: Duration = Duration::from_secs(1);
 const FIRST_RETRY: Duration = Duration::from_millis(20);
 /// Trying costs an RM no more than a heartbeat does, so there is no reason to wait Hadoop's 30 s.
 const LONGEST_RETRY: Duration = Duration::from_millis(100);
+/// A KDC may lock an account that fails to log in often.
+const KDC_RETRY: Duration = Duration::from_secs(10);
+/// Well within the ten minutes for which an RM keeps them.
+const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(60);
 const UNREGISTER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Tracker {
@@ -48,18 +53,20 @@ pub(crate) struct Tracker {
     size: Resource,
     machine: Resource,
     response_id: i32,
+    /// Of the apps' tokens that the RM sent last.
+    credentials_version: Option<i64>,
+    /// When to tell the RM next of the uploads that still need their tokens. `None` without Kerberos.
+    next_keep_alive: Option<Instant>,
 }
 
 impl Tracker {
-    pub(crate) fn new(node: Arc<Node>, size: Resource, machine: Resource) -> Tracker {
-        let client = RmClient::new(
-            node.settings.rm.address.to_strings(),
-            Duration::ZERO,
-            protocol::TRACKER,
-            Login::User("yarn".into()),
-        );
+    pub(crate) fn new(node: Arc<Node>, gate: &Gate, size: Resource, machine: Resource) -> Tracker {
+        let rms = node.settings.rm.address.to_strings();
+        let client = RmClient::new(rms, Duration::ZERO, protocol::TRACKER, Login::to_rm(gate));
+        let client = client.with_protection(gate.protection());
         node.tally.lock().size = size;
-        Tracker { node, client, size, machine, response_id: 0 }
+        let next_keep_alive = gate.is_secure().then(Instant::now);
+        Tracker { node, client, size, machine, response_id: 0, credentials_version: None, next_keep_alive }
     }
 
     pub(crate) async fn register(&mut self) -> Result<(), Fatal> {
@@ -153,6 +160,13 @@ impl Tracker {
     fn obey(&mut self, reply: &proto::HeartbeatReply) {
         self.response_id = reply.response_id();
         self.take_size(reply.size.as_ref());
+        // Hadoop's RM before 3.3 has no versions, and sends them with every reply.
+        let version = std::mem::replace(&mut self.credentials_version, reply.credentials_version);
+        if version != reply.credentials_version || !reply.app_credentials.is_empty() {
+            let read =
+                |of: &proto::AppCredentials| Some((of.app.to_model().ok()?, Credentials::read(of.credentials()).ok()?));
+            self.node.set_app_credentials(reply.app_credentials.iter().filter_map(read).collect());
+        }
         let node = &self.node;
         node.keys.write().install(reply.container_key.to_model().ok(), reply.node_key.to_model().ok(), &node.store);
         for id in sensible(&reply.containers_to_kill) {
@@ -216,7 +230,7 @@ impl Tracker {
         }
     }
 
-    fn heartbeat(&self) -> proto::HeartbeatRequest {
+    fn heartbeat(&mut self) -> proto::HeartbeatRequest {
         let increased = self.node.ledger.lock().take_increased();
         let grant = |token: ContainerToken| proto::Container {
             id: Some(token.container.into()),
@@ -224,10 +238,15 @@ impl Tracker {
             version: Some(token.version),
             ..Default::default()
         };
-        let status = proto::NodeStatus { increased: increased.into_iter().map(grant).collect(), ..self.status() };
+        let mut status = proto::NodeStatus { increased: increased.into_iter().map(grant).collect(), ..self.status() };
+        if let Some(due) = self.next_keep_alive.as_mut().filter(|due| **due <= Instant::now()) {
+            *due = Instant::now() + KEEP_ALIVE_INTERVAL;
+            status.keep_alive_apps = self.node.uploads.iter().flat_map(|all| all.overdue()).map(Into::into).collect();
+        }
         let keys = self.node.keys.read();
         proto::HeartbeatRequest {
             status: Some(status),
+            credentials_version: self.credentials_version,
             container_key: Some(keys.container.current().into()),
             node_key: Some(keys.node.current().into()),
             uploads: self.node.uploads.iter().flat_map(|uploads| uploads.reports.take()).collect(),
@@ -278,7 +297,8 @@ impl Tracker {
             if !std::mem::replace(&mut has_warned, true) {
                 warn!(%error, "Cannot reach the RM at {}; trying until it answers", settings.address);
             }
-            sleep(pause).await;
+            let asks_kdc = matches!(error, CallError::Kerberos(_));
+            sleep(if asks_kdc { settings.retry_interval.clamp(pause, KDC_RETRY) } else { pause }).await;
             pause = (pause * 2).min(settings.retry_interval.clamp(FIRST_RETRY, LONGEST_RETRY));
         }
     }

@@ -175,6 +175,11 @@ impl Uploads {
         self.apps.lock().contains_key(&app)
     }
 
+    /// The apps that have ended, and whose tokens the RM must keep alive for their uploads.
+    pub(crate) fn overdue(&self) -> Vec<AppId> {
+        self.apps.lock().iter().filter(|(_, app)| app.is_over).map(|(&id, _)| id).collect()
+    }
+
     /// For an app that has not ended here, its user, and whether it uploads while it runs.
     pub(crate) fn live(&self, app: AppId) -> Option<(String, bool)> {
         let apps = self.apps.lock();

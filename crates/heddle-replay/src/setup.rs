@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
-use heddle_conf::{ConfError, NodeSize, People, Review};
+use heddle_conf::{ConfError, NodeSize, Review, SecuritySettings};
 use heddle_model::{Calculator, QueuePolicy, Resource, SchedulerKind, SchedulerPolicy};
 
 use crate::args::{Cluster, MAX_NODES};
@@ -35,7 +35,7 @@ impl Setup {
     pub(crate) fn read(folder: &Path, workload: &Workload, flags: &Cluster, nodes: Option<u32>) -> Result<Setup> {
         let mut review = Review::of_folder(folder);
         let Some(policy) = review.policy.take() else { return Err(ConfError { problems: review.errors }.into()) };
-        let groups = People::load(folder).map(|people| people.static_groups).unwrap_or_default();
+        let groups = SecuritySettings::load_rights(folder).map(|rights| rights.groups.fixed).unwrap_or_default();
         let (folder, policy, notes) = (words::path(folder), Arc::new(policy), review_notes(&review));
         let mut setup = Setup { folder, policy, groups, nodes: 0, node: Resource::ZERO, guess: None, notes };
         setup.size_node(workload, flags, review.node_size);

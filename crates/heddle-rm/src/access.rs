@@ -1,28 +1,23 @@
 //! Who may do what: the admin, queue, priority and application ACLs, as Hadoop applies them.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
-use heddle_conf::People;
+use heddle_auth::{Gate, Identity, Proof, audit};
 use heddle_core::AppRecord;
 use heddle_model::{Acl, PriorityAcl, QueuePolicy};
 use heddle_sched::{Books, Name, QueueKey};
 use heddle_wire::proto;
 use heddle_wire::rpc::{RpcError, class};
-use parking_lot::RwLock;
 
 use crate::apps::AppLink;
 use crate::cluster::Cluster;
-use crate::groups::Groups;
 
 pub(crate) struct User {
     pub(crate) name: Name,
     /// Empty where nothing depends on them.
     pub(crate) groups: Arc<[String]>,
-}
-
-pub(crate) struct Admins {
-    pub(crate) own_user: Option<String>,
-    pub(crate) acl: RwLock<Acl>,
+    pub(crate) identity: Identity,
 }
 
 /// Whom an app's owner has let in.
@@ -72,32 +67,8 @@ impl User {
         queue.priority_acls.is_empty() || self.priority_acl(queue).is_some_and(|entry| priority <= entry.maximum)
     }
 
-    /// Hadoop wraps the refusal in a `YarnException`, and its clients look in the text for the cause.
-    pub(crate) fn refused(&self, action: impl std::fmt::Display) -> RpcError {
-        RpcError::yarn(format!("{}: User {} does not have permission to {action}", class::ACCESS_CONTROL, self.name))
-    }
-}
-
-impl Admins {
-    pub(crate) fn new(people: &People) -> Admins {
-        Admins { own_user: own_user(), acl: RwLock::new(people.admin_acl.clone()) }
-    }
-
-    /// The RM's own user always is one.
-    pub(crate) fn include(&self, user: &User) -> bool {
-        self.own_user.as_deref() == Some(&*user.name) || user.is_in(&self.acl.read())
-    }
-
-    /// `yarn.admin.acl` holds for the admin port even while `yarn.acl.enable` is off, as in Hadoop.
-    pub(crate) async fn check(&self, groups: &Groups, name: &Name, method: &str) -> Result<(), RpcError> {
-        let mut user = User { name: name.clone(), groups: Arc::default() };
-        if !self.include(&user) {
-            user.groups = groups.of(name).await;
-        }
-        match self.include(&user) {
-            true => Ok(()),
-            false => Err(user.refused(format_args!("call {method:.64}: see yarn.admin.acl"))),
-        }
+    pub(crate) fn refused(&self, action: impl Display) -> RpcError {
+        refusal(&self.identity, action)
     }
 }
 
@@ -126,19 +97,19 @@ impl<'a> Destination<'a> {
 
 impl Cluster {
     /// For the calls that `yarn.acl.enable` guards.
-    pub(crate) async fn user(&self, name: &Name) -> User {
-        let groups = if self.settings.acls_enabled { self.groups.of(name).await } else { Arc::default() };
-        User { name: name.clone(), groups }
+    pub(crate) async fn user(&self, who: &Identity) -> User {
+        User { name: who.user.clone(), groups: self.gate.groups_for_acls(&who.user).await, identity: who.clone() }
+    }
+
+    /// Whether a listing has the app. It locks the books.
+    pub(crate) fn lists(&self, user: &User, app: &AppLink, record: &AppRecord) -> bool {
+        !self.settings.web_access.hides_apps || self.allows(user, proto::Access::View, app, record)
     }
 
     /// Locks the books.
     pub(crate) fn allows(&self, user: &User, access: proto::Access, app: &AppLink, record: &AppRecord) -> bool {
         let acl = if access == proto::Access::View { &app.acls.view } else { &app.acls.modify };
-        if !self.settings.acls_enabled
-            || user.name == record.submission.user
-            || user.is_in(acl)
-            || self.admins.include(user)
-        {
+        if self.gate.opens_app(&user.name, &user.groups, &record.submission.user, acl) {
             return true;
         }
         let books = self.books.read();
@@ -146,8 +117,37 @@ impl Cluster {
     }
 }
 
-pub(crate) fn own_user() -> Option<String> {
-    uzers::get_effective_username()?.into_string().ok()
+/// For the admin port, whatever the RM's role.
+pub(crate) async fn check_admin(gate: &Gate, who: &Identity, method: &str) -> Result<(), RpcError> {
+    check_login(gate, who, method)?;
+    match gate.is_admin(&who.user).await {
+        true => Ok(()),
+        false => Err(refusal(who, format_args!("call {method:.64}: see yarn.admin.acl"))),
+    }
+}
+
+/// Under Kerberos, a visitor of the web port who has not logged in changes nothing, whatever the ACLs allow.
+pub(crate) fn check_login(gate: &Gate, who: &Identity, method: &str) -> Result<(), RpcError> {
+    match gate.is_secure() && !matches!(who.proof, Proof::Kerberos | Proof::Token) {
+        true => Err(refusal(who, format_args!("call {method:.64} without logging in"))),
+        false => Ok(()),
+    }
+}
+
+/// Every refusal is made here, and so is audited. Hadoop wraps it in a `YarnException`, and its clients look in the
+/// text for the cause.
+fn refusal(who: &Identity, action: impl Display) -> RpcError {
+    audit::refused(who, &action);
+    RpcError::yarn(format!("{}: User {} does not have permission to {action}", class::ACCESS_CONTROL, who.user))
+}
+
+/// Records how a change ended.
+pub(crate) fn audit_change<T>(who: &Identity, action: &str, outcome: &Result<T, RpcError>) {
+    match outcome {
+        Ok(_) => audit::done(who, action),
+        Err(refusal) if refusal.message.starts_with(class::ACCESS_CONTROL) => {}
+        Err(error) => audit::failed(who, action, &error.message),
+    }
 }
 
 /// The deepest queue on a path that exists, and how many of the path's parts are below it.

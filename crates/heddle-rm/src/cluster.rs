@@ -8,17 +8,17 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
 
+use heddle_auth::Gate;
 use heddle_conf::{HostLists, RmSettings};
 use heddle_model::{ReservationId, ResourceTypes, Time};
 use heddle_plan::Reservation;
 use heddle_sched::Books;
 use parking_lot::RwLock;
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
-use crate::access::Admins;
 use crate::apps::AppTable;
 use crate::budgets::Budgets;
-use crate::groups::Groups;
 use crate::inbox::Inbox;
 use crate::keys::Keys;
 use crate::liveness::Ticks;
@@ -26,12 +26,16 @@ use crate::meters::Meters;
 use crate::nodes::NodeTable;
 use crate::racks::RackScript;
 use crate::stored::{Entry, Journal, LabelKeeper, Origin, Roster};
+use crate::tokens::{Delegations, Renewals};
 use crate::waiting::Sampler;
 
 pub(crate) struct Cluster {
     /// As at start-up. What a refresh can change is in the fields below, with the policy in `books`.
     pub(crate) settings: RmSettings,
     pub(crate) conf_dir: PathBuf,
+    pub(crate) gate: Arc<Gate>,
+    /// Ends with the term.
+    pub(crate) over: CancellationToken,
     /// Part of every app's id, and the RM's own id in tokens.
     pub(crate) id: i64,
     /// As the store gave it.
@@ -54,8 +58,9 @@ pub(crate) struct Cluster {
     pub(crate) reservations: RwLock<BTreeMap<ReservationId, Arc<Reservation>>>,
     pub(crate) reservations_issued: AtomicI64,
     pub(crate) keys: RwLock<Keys>,
-    pub(crate) admins: Admins,
-    pub(crate) groups: Groups,
+    pub(crate) delegations: parking_lot::Mutex<Delegations>,
+    /// `None` without Kerberos.
+    pub(crate) renewals: Option<Renewals>,
     pub(crate) budgets: Budgets,
     pub(crate) inbox: Inbox,
     pub(crate) meters: parking_lot::Mutex<Meters>,
@@ -65,13 +70,16 @@ pub(crate) struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn new(settings: RmSettings, conf_dir: PathBuf, origin: &Origin) -> Cluster {
+    pub(crate) fn new(settings: RmSettings, gate: Arc<Gate>, conf_dir: PathBuf, origin: &Origin) -> Cluster {
         let journal = Arc::new(Journal::new(origin.max_record_bytes.is_some()));
         let roster = Arc::new(Roster::new(journal.clone()));
+        let keys = RwLock::new(Keys::random(crate::keys::master_bytes(&settings)));
         Cluster {
             hosts: RwLock::new(settings.hosts.clone()),
-            admins: Admins::new(&settings.people),
-            groups: Groups::new(&settings.people),
+            gate,
+            over: CancellationToken::new(),
+            delegations: parking_lot::Mutex::default(),
+            renewals: Renewals::new(&settings, origin.id),
             budgets: Budgets::new(&settings),
             rack_script: RackScript::new(),
             archive: settings.aggregation.as_ref().map(heddle_logs::Archive::new),
@@ -91,7 +99,7 @@ impl Cluster {
             books: RwLock::default(),
             reservations: RwLock::default(),
             reservations_issued: AtomicI64::default(),
-            keys: RwLock::new(Keys::random()),
+            keys,
             inbox: Inbox::default(),
             meters: parking_lot::Mutex::default(),
             roster,

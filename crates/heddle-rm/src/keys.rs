@@ -4,8 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_conf::{RmSettings, StoreKind};
 use heddle_store::{Change, Key};
-use heddle_wire::token::KeyRing;
+use heddle_wire::token::{KeyRing, SigningKey};
 use heddle_wire::{ToModel, proto};
 use prost::Message;
 use tokio::time::{MissedTickBehavior, interval, sleep};
@@ -22,8 +23,17 @@ pub(crate) struct Keys {
 }
 
 impl Keys {
-    pub(crate) fn random() -> Keys {
-        Keys { master: KeyRing::random(), node: KeyRing::random(), container: KeyRing::random() }
+    pub(crate) fn random(master_bytes: usize) -> Keys {
+        let usual = || KeyRing::random(SigningKey::USUAL_BYTES);
+        Keys { master: KeyRing::random(master_bytes), node: usual(), container: usual() }
+    }
+}
+
+/// Hadoop's RM throws away a stored key of any length but its own, and so locks out every AM. It can take over only on ZooKeeper.
+pub(crate) fn master_bytes(settings: &RmSettings) -> usize {
+    match settings.store.as_ref().map(|store| &store.kind) {
+        Some(StoreKind::ZooKeeper(_)) => settings.hadoop_key_bytes,
+        _ => settings.hadoop_key_bytes.max(SigningKey::USUAL_BYTES),
     }
 }
 
@@ -41,11 +51,13 @@ pub(crate) fn recall(cluster: &Cluster, record: Bytes) -> Result<(), String> {
 }
 
 pub(crate) async fn roll(cluster: Arc<Cluster>) {
-    let settings = &cluster.settings;
+    let (settings, usual) = (&cluster.settings, SigningKey::USUAL_BYTES);
     tokio::join!(
-        roll_one(&cluster, "AM", settings.am_token_key_roll, settings.am_expiry, |keys| &mut keys.master),
-        roll_one(&cluster, "NM", settings.nm_token_key_roll, settings.nm_expiry, |keys| &mut keys.node),
-        roll_one(&cluster, "container", settings.container_token_key_roll, settings.nm_expiry, |keys| &mut keys
+        roll_one(&cluster, "AM", settings.am_token_key_roll, settings.am_expiry, master_bytes(settings), |keys| {
+            &mut keys.master
+        }),
+        roll_one(&cluster, "NM", settings.nm_token_key_roll, settings.nm_expiry, usual, |keys| &mut keys.node),
+        roll_one(&cluster, "container", settings.container_token_key_roll, settings.nm_expiry, usual, |keys| &mut keys
             .container),
     );
 }
@@ -56,6 +68,7 @@ async fn roll_one(
     name: &str,
     period: Duration,
     expiry: Duration,
+    bytes: usize,
     ring: fn(&mut Keys) -> &mut KeyRing,
 ) {
     let mut rolls = interval(period);
@@ -65,7 +78,7 @@ async fn roll_one(
         // The last RM may have left a roll half done.
         if ring(&mut cluster.keys.write()).next().is_none() {
             rolls.tick().await;
-            change(cluster, ring, KeyRing::prepare_next).await;
+            change(cluster, ring, |ring| ring.prepare_next(bytes)).await;
         }
         sleep(expiry.mul_f64(1.5)).await;
         change(cluster, ring, KeyRing::activate_next).await;
@@ -74,7 +87,7 @@ async fn roll_one(
 }
 
 /// No AM is given a token that the next RM could not check.
-async fn change(cluster: &Cluster, ring: fn(&mut Keys) -> &mut KeyRing, step: fn(&mut KeyRing)) {
+async fn change(cluster: &Cluster, ring: fn(&mut Keys) -> &mut KeyRing, step: impl FnOnce(&mut KeyRing)) {
     let before = cluster.keys.read().clone();
     let mut after = before.clone();
     step(ring(&mut after));

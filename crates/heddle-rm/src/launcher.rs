@@ -63,7 +63,8 @@ async fn start(cluster: &Cluster, grant: &Grant) -> Result<(), String> {
     let mut tries = 0;
     loop {
         let Launch { address, login, request } = Launch::new(cluster, grant).ok_or("the attempt has ended")?;
-        let reply = Client::new(&address, protocol::NODE, Login::Token(login)).call("startContainers", &request).await;
+        let node = Client::new(&address, protocol::NODE, Login::Token(login));
+        let reply = node.with_protection(cluster.gate.protection()).call("startContainers", &request).await;
         let error = match reply.map(|reply: proto::StartReply| reply.failed.into_iter().next()) {
             Ok(None) => return Ok(()),
             Ok(Some(failure)) => CallError::Remote(RpcError::from(&failure.exception.unwrap_or_default())),
@@ -95,6 +96,7 @@ impl Launch {
         let signer = Signer::new(cluster, &record);
 
         let mut credentials = Credentials::read(launch.credentials()).ok()?;
+        cluster.renewals.iter().for_each(|all| all.replacements.read().apply(attempt.app, &mut credentials));
         credentials.set_token("", signer.keys.master.newest().sign(&MasterToken { attempt }));
         launch.credentials = Some(credentials.to_bytes());
         let own = [

@@ -14,7 +14,6 @@ mod explain;
 #[cfg(test)]
 mod faults;
 mod filing;
-mod groups;
 mod inbox;
 mod keys;
 mod launcher;
@@ -29,6 +28,7 @@ mod stored;
 mod term;
 #[cfg(test)]
 mod tests;
+mod tokens;
 mod tracking;
 mod uploads;
 mod view;
@@ -38,6 +38,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use heddle_auth::Gate;
 use heddle_conf::{Problem, RmSettings};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -75,14 +76,17 @@ impl ResourceManager {
     /// A lone RM is active when this returns, and one of several is a standby. `conf_dir` is where the settings came
     /// from, to be read again on a refresh.
     pub async fn start(mut settings: RmSettings, conf_dir: PathBuf) -> Result<ResourceManager, StartError> {
+        let gate = Gate::open(&settings.security.rules).await.map_err(|error| settings.security.blame(&error))?;
+        settings.files.login = settings.security.file_login(&gate);
+        settings.aggregation.iter_mut().for_each(|logs| logs.files.login = settings.files.login.clone());
         let (ports, web, addresses) = seat::bind(&settings).await?;
         settings.web.port = addresses.web.port();
-        let seat = Arc::new(Seat::new(settings.clone(), conf_dir.clone()).map_err(StartError::Election)?);
+        let seat = Arc::new(Seat::new(settings.clone(), gate, conf_dir.clone()).map_err(StartError::Election)?);
         let (shutdown, servers, mut leadership) = (CancellationToken::new(), TaskTracker::new(), JoinSet::new());
         if settings.ha.is_some() {
             leadership.spawn(seat::take_turns(seat.clone(), shutdown.clone()));
         } else {
-            let running = Running::begin(settings, conf_dir, None).await?;
+            let running = Running::begin(settings, seat.gate().clone(), conf_dir, None).await?;
             leadership.spawn(seat::hold_alone(seat.clone(), running, shutdown.clone()));
         }
         ports.serve(&seat, &servers, &shutdown);

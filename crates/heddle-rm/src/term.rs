@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use heddle_auth::Gate;
 use heddle_conf::RmSettings;
 use heddle_store::{AnyStore, Contents, Error, Lease, Store};
 use heddle_wire::rpc::RpcError;
@@ -18,7 +19,7 @@ use crate::driver::Driver;
 use crate::launcher::Launcher;
 use crate::services::{AdminService, ClientService, MasterService, TrackerService};
 use crate::stored::{self, Origin, Writer};
-use crate::{keys, liveness, refresh, uploads};
+use crate::{keys, liveness, refresh, tokens, uploads};
 
 const RETRY_PAUSE: Duration = Duration::from_millis(500);
 /// For what nobody is waiting to have acknowledged.
@@ -72,6 +73,7 @@ impl Running {
     /// Waits for as long as the store cannot be reached.
     pub(crate) async fn begin(
         settings: RmSettings,
+        gate: Arc<Gate>,
         conf_dir: PathBuf,
         lease: Option<Lease>,
     ) -> Result<Running, TermError> {
@@ -83,7 +85,8 @@ impl Running {
                 (Origin::after(&contents, store.max_record_bytes(), SystemTime::now().into())?, Some(contents))
             }
         };
-        let (cluster, over) = (Arc::new(Cluster::new(settings, conf_dir, &origin)), CancellationToken::new());
+        let cluster = Arc::new(Cluster::new(settings, gate, conf_dir, &origin));
+        let over = cluster.over.clone();
         let launcher = Launcher::new(cluster.clone(), over.clone());
         let driver = Arc::new(Driver::new(cluster.clone(), move |grant| launcher.launch(grant)));
         let term = Arc::new(Term {
@@ -113,6 +116,7 @@ impl Running {
         running.chores.spawn(liveness::watch(cluster.clone()));
         running.chores.spawn(refresh::watch_allocation_file(cluster.clone()));
         running.chores.spawn(uploads::expire(cluster.clone()));
+        running.chores.spawn(tokens::sweep(cluster.clone()));
         running.chores.spawn(keys::roll(cluster));
         Ok(running)
     }

@@ -16,3 +16,8 @@ mod script;
 mod steps;
 mod waiting;
 mod world;
+
+/// Without Kerberos, opening one waits for nothing.
+pub(crate) fn gate(settings: &heddle_conf::RmSettings) -> std::sync::Arc<heddle_auth::Gate> {
+    futures_util::FutureExt::now_or_never(heddle_auth::Gate::open(&settings.security.rules)).unwrap().unwrap().into()
+}

@@ -10,6 +10,7 @@ mod nodes;
 mod plans;
 mod query;
 mod reservations;
+mod tokens;
 mod totals;
 
 use std::collections::HashMap;
@@ -29,6 +30,7 @@ pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
 pub use self::plans::PlanView;
 pub use self::query::{AppPage, AppQuery, AppRows};
 pub use self::reservations::{ReservationQuery, ReservationReport};
+pub use self::tokens::IssuedToken;
 pub use self::totals::{AppCounts, ClusterTotals, NodeCounts};
 use crate::cluster::Cluster;
 

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heddle_conf::ClientSettings;
 use heddle_model::{AppId, FinalStatus};
 use heddle_wire::proto::{self, AppState};
 use heddle_wire::rpc::{CallError, Login, RmClient, class};
@@ -10,7 +11,7 @@ use prost::Message;
 use tokio::time::{sleep, timeout};
 
 use crate::error::Error;
-use crate::{Args, Cluster, user_name};
+use crate::{Args, rm_client};
 
 pub(crate) struct App {
     client: RmClient,
@@ -27,11 +28,10 @@ const CONFIRM_PAUSE: Duration = Duration::from_millis(20);
 const KILL_PATIENCE: Duration = Duration::from_secs(5);
 
 impl App {
-    pub(crate) fn new(cluster: &Cluster) -> Result<App, Error> {
-        let login = Login::User(user_name()?);
+    pub(crate) fn new(cluster: &ClientSettings) -> Result<App, Error> {
         Ok(App {
-            client: RmClient::new(cluster.client_addresses.clone(), PATIENCE, protocol::CLIENT, login.clone()),
-            scheduler: RmClient::new(cluster.scheduler_addresses.clone(), PATIENCE, protocol::MASTER, login),
+            client: rm_client(cluster, &cluster.client, protocol::CLIENT, PATIENCE)?,
+            scheduler: rm_client(cluster, &cluster.scheduler, protocol::MASTER, PATIENCE)?,
             live: None,
             response_id: 0,
         })
@@ -189,6 +189,7 @@ async fn persist<Reply: Message + Default>(
 ) -> Result<Reply, Error> {
     client.call(method, request).await.map_err(|error| match error {
         CallError::Remote(error) => Error::Refused(error),
+        CallError::Kerberos(error) => Error::NoTicket(error),
         CallError::Transport(error) => Error::Unreachable { address: client.rms().to_string(), error },
     })
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use heddle_auth::KerberosError;
 use heddle_model::AppId;
 use heddle_wire::BadMessage;
 use heddle_wire::rpc::RpcError;
@@ -19,6 +20,8 @@ pub(crate) enum Error {
     TooLong { length: usize, limit: usize },
     #[error(transparent)]
     User(#[from] UnknownUser),
+    #[error("cannot log in with Kerberos: {0}; run kinit")]
+    NoTicket(KerberosError),
     #[error("cannot reach the ResourceManager at {address}: {error}")]
     Unreachable { address: String, error: io::Error },
     #[error("the ResourceManager refused: {}", first_line(&.0.message))]

@@ -5,7 +5,7 @@ use heddle_model::AppId;
 use hyper::StatusCode;
 use serde::Deserialize;
 
-use crate::web::{KEY, Unreachable, WebPort};
+use crate::web::{Unreachable, WebPort};
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -40,14 +40,12 @@ pub enum ExplainError {
     UnknownApp { address: String, app: AppId },
     #[error("the ACLs of {0} do not let you view it; ask its owner or an administrator of its queue")]
     Forbidden(AppId),
-    #[error("the server at {address} ({KEY}) answers {status} with no explanation; only Heddle's RM gives one")]
-    NotHeddle { address: String, status: StatusCode },
+    #[error("the server at {address} ({key}) answers {status} with no explanation; only Heddle's RM gives one")]
+    NotHeddle { address: String, key: &'static str, status: StatusCode },
 }
 
 impl Explanation {
-    /// There is a `host:port` for each RM.
-    pub async fn fetch(addresses: Vec<String>, app: AppId) -> Result<Explanation, ExplainError> {
-        let port = WebPort::new(addresses);
+    pub async fn fetch(port: &WebPort, app: AppId) -> Result<Explanation, ExplainError> {
         let answer = port.get(&format!("/ws/v1/cluster/apps/{app}/explain")).await?;
         let address = port.address().to_owned();
         let (status, json) = (answer.status(), answer.into_body());
@@ -55,7 +53,7 @@ impl Explanation {
             Ok(explanation) => Ok(Explanation { json, ..explanation }),
             Err(_) if says_not_found(&json, app) => Err(ExplainError::UnknownApp { address, app }),
             Err(_) if status == StatusCode::FORBIDDEN => Err(ExplainError::Forbidden(app)),
-            Err(_) => Err(ExplainError::NotHeddle { address, status }),
+            Err(_) => Err(ExplainError::NotHeddle { address, key: port.key, status }),
         }
     }
 }

@@ -6,6 +6,7 @@ use std::panic::resume_unwind;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_conf::ClientSettings;
 use heddle_model::{AppId, ContainerId, FinalStatus, NodeId, Resource};
 use heddle_wire::{BadMessage, ToModel, proto};
 use tokio::sync::oneshot;
@@ -21,7 +22,8 @@ use crate::reasons::Reasons;
 use crate::releases::Releases;
 use crate::roster::{Roster, Try, Verdict};
 use crate::task::{Runner, Task};
-use crate::{Args, Cluster};
+use crate::user::web_client;
+use crate::{Args, WebPort};
 
 pub(crate) struct Job<'a> {
     args: &'a Args,
@@ -44,12 +46,17 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(2);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(args: &'a Args, cluster: &Cluster, output: Output) -> Result<Job<'a>, Error> {
+    pub(crate) fn new(args: &'a Args, cluster: &ClientSettings, output: Output) -> Result<Job<'a>, Error> {
         Ok(Job {
             args,
-            runner: Arc::new(Runner::new(Launch::new(args)?, output.clone())),
+            runner: Arc::new(Runner::new(
+                Launch::new(args)?,
+                output.clone(),
+                web_client(cluster),
+                &cluster.security.protection,
+            )),
             places: Places::new(args),
-            reasons: Reasons::new(cluster.web_addresses.clone(), output.clone()),
+            reasons: Reasons::new(WebPort::new(cluster), output.clone()),
             output,
             roster: Roster::new(args.tasks),
             node_tokens: HashMap::new(),

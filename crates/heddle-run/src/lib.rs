@@ -23,25 +23,15 @@ use std::time::Duration;
 
 pub use args::{Args, parse_memory};
 pub use explanation::{ExplainError, Explanation, Wait};
+use heddle_conf::ClientSettings;
 use tokio::time::timeout;
-pub use user::{UnknownUser, user_name};
+pub use user::{UnknownUser, rm_client, user_name};
 pub use web::{Unreachable, WebPort};
 
 use crate::app::App;
 use crate::error::Error;
 use crate::job::Job;
 use crate::output::Output;
-
-/// Where the RMs are. Each list has a `host:port` for each of them.
-#[derive(Clone, Debug)]
-pub struct Cluster {
-    /// `yarn.resourcemanager.address`.
-    pub client_addresses: Vec<String>,
-    /// `yarn.resourcemanager.scheduler.address`.
-    pub scheduler_addresses: Vec<String>,
-    /// `yarn.resourcemanager.webapp.address`.
-    pub web_addresses: Vec<String>,
-}
 
 /// How long each step of winding down may take once the run has been cut short.
 const PARTING: Duration = Duration::from_secs(2);
@@ -50,7 +40,7 @@ const PARTING: Duration = Duration::from_secs(2);
 ///
 /// It kills the app when `signal` gives a signal's number. The exit code is 0 if every task succeeded, that of the
 /// first task to fail if it has one, 128 + the signal after one or after a closed pipe, and otherwise 1.
-pub async fn run(args: Args, cluster: &Cluster, signal: impl Future<Output = u8>) -> u8 {
+pub async fn run(args: Args, cluster: &ClientSettings, signal: impl Future<Output = u8>) -> u8 {
     let mut interruption = pin!(async { Error::Signal(signal.await) });
     let (output, writer) = Output::start(args.tasks);
     let outcome = supervise(&args, cluster, &output, interruption.as_mut()).await;
@@ -80,7 +70,7 @@ pub async fn run(args: Args, cluster: &Cluster, signal: impl Future<Output = u8>
 
 async fn supervise(
     args: &Args,
-    cluster: &Cluster,
+    cluster: &ClientSettings,
     output: &Output,
     interruption: impl Future<Output = Error>,
 ) -> Result<(), Error> {

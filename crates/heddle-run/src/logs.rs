@@ -6,13 +6,11 @@
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use heddle_http::{Client, RequestError};
 use heddle_model::ContainerId;
-use http_body_util::{BodyExt, Empty};
+use http_body_util::BodyExt;
 use hyper::body::Incoming;
 use hyper::{Response, StatusCode};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioTimer};
 use tokio::sync::Semaphore;
 use tokio::time::error::Elapsed;
 use tokio::time::timeout;
@@ -21,13 +19,14 @@ use crate::error::root_cause;
 use crate::output::{Lines, Stream};
 
 pub(crate) struct LogClient {
-    http: Client<HttpConnector, Empty<Bytes>>,
+    http: Client,
     turns: Semaphore,
 }
 
 /// One log file, and how much of it has been passed on.
 pub(crate) struct LogTail {
-    url: String,
+    address: String,
+    path: String,
     lines: Lines,
     position: u64,
     /// How many of the file's last bytes to ask for, once the NM has turned out to be Hadoop's.
@@ -44,10 +43,8 @@ pub(crate) enum LogError {
     Format,
     #[error("no answer came in time")]
     TimedOut(#[from] Elapsed),
-    #[error(transparent)]
-    Address(#[from] hyper::http::uri::InvalidUri),
     #[error("{}", root_cause(.0))]
-    Request(#[from] hyper_util::client::legacy::Error),
+    Request(#[from] RequestError),
     #[error("{}", root_cause(.0))]
     Body(#[from] hyper::Error),
 }
@@ -55,23 +52,16 @@ pub(crate) enum LogError {
 const OFFSET_HEADER: &str = "heddle-log-offset";
 const CONCURRENT_READS: usize = 16;
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(20);
-/// Longer than the pause between reads, and short enough that a job on many nodes keeps few connections.
-const KEEP_ALIVE: Duration = Duration::from_secs(2);
 const SMALLEST_WINDOW: u64 = 8 << 10;
 const MAX_PREFACE: usize = 8 << 10;
 
 impl LogClient {
-    pub(crate) fn new() -> LogClient {
-        let mut connector = HttpConnector::new();
-        connector.set_nodelay(true);
-        connector.set_connect_timeout(Some(Duration::from_secs(5)));
-        let mut builder = Client::builder(TokioExecutor::new());
-        let http = builder.pool_timer(TokioTimer::new()).pool_idle_timeout(KEEP_ALIVE).build(connector);
+    pub(crate) fn new(http: Client) -> LogClient {
         LogClient { http, turns: Semaphore::new(CONCURRENT_READS) }
     }
 
-    async fn get(&self, url: String) -> Result<Response<Incoming>, LogError> {
-        let response = timeout(ANSWER_TIMEOUT, self.http.get(url.parse()?)).await??;
+    async fn get(&self, address: &str, path: &str) -> Result<Response<Incoming>, LogError> {
+        let response = timeout(ANSWER_TIMEOUT, self.http.get(address, path)).await??;
         match response.status() {
             StatusCode::OK => Ok(response),
             StatusCode::NOT_FOUND => Err(LogError::Missing),
@@ -86,8 +76,8 @@ impl LogTail {
             Stream::Out => "stdout",
             Stream::Err => "stderr",
         };
-        let url = format!("http://{address}/ws/v1/node/containers/{container}/logs/{file}");
-        LogTail { url, lines, position: 0, window: None }
+        let path = format!("/ws/v1/node/containers/{container}/logs/{file}");
+        LogTail { address: address.to_owned(), path, lines, position: 0, window: None }
     }
 
     pub(crate) fn position(&self) -> u64 {
@@ -99,11 +89,11 @@ impl LogTail {
         let _turn = client.turns.acquire().await;
         let before = self.position;
         loop {
-            let url = match self.window {
-                None => format!("{}?offset={before}", self.url),
-                Some(window) => format!("{}?size=-{window}", self.url),
+            let path = match self.window {
+                None => format!("{}?offset={before}", self.path),
+                Some(window) => format!("{}?size=-{window}", self.path),
             };
-            let (head, mut body) = client.get(url).await?.into_parts();
+            let (head, mut body) = client.get(&self.address, &path).await?.into_parts();
             if let Some(offset) = head.headers.get(OFFSET_HEADER) {
                 if *offset != before.to_string() {
                     return Err(LogError::Format);
@@ -235,7 +225,7 @@ pub(crate) mod tests {
     impl State {
         fn answer(&mut self, dialect: Dialect, request: &str) -> Vec<u8> {
             let Some(log) = &self.log else { return b"HTTP/1.1 404 Not Found\r\nConnection: close\r\n\r\n".to_vec() };
-            let number = |key: &str| request.split_once(key)?.1.split(' ').next()?.parse::<usize>().ok();
+            let number = |key: &str| request.split_once(key)?.1.split([' ', '&']).next()?.parse::<usize>().ok();
             let (header, body) = match dialect {
                 Dialect::Heddle => {
                     let offset = number("?offset=").unwrap();
@@ -262,8 +252,11 @@ pub(crate) mod tests {
         let lookalike = b"End of LogType:stdout.\nLogLength:1\nLogContents:\n".to_vec();
         let pieces = [vec![], lookalike, numbers(100_000), vec![], numbers(3), numbers(50_000), vec![b'\n']];
         for dialect in [Dialect::Heddle, Dialect::Hadoop] {
-            let (server, client, (output, captured)) =
-                (WebServer::start(dialect, None).await, LogClient::new(), capture(2));
+            let (server, client, (output, captured)) = (
+                WebServer::start(dialect, None).await,
+                LogClient::new(Client::new(&Default::default(), "ann", None)),
+                capture(2),
+            );
             let mut tail =
                 LogTail::new(&server.address, ContainerId::default(), Stream::Out, output.lines(Stream::Out));
             assert!(matches!(tail.read(&client).await, Err(LogError::Missing)));

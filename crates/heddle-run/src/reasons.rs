@@ -1,11 +1,13 @@
 //! Tells the user why tasks wait, once they have waited for a while.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use heddle_model::AppId;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use crate::WebPort;
 use crate::app::App;
 use crate::error::{Error, first_line};
 use crate::explanation::{Explanation, Wait};
@@ -13,7 +15,7 @@ use crate::output::Output;
 
 pub(crate) struct Reasons {
     output: Output,
-    web_addresses: Vec<String>,
+    web: Arc<WebPort>,
     last_progress: Instant,
     last_asked: Instant,
     /// At most one question. It runs apart, so that a web port that does not answer delays no heartbeat.
@@ -28,10 +30,10 @@ const QUIET_WAIT: Duration = Duration::from_secs(3);
 const QUIET_WAIT_BEHIND_TASKS: Duration = Duration::from_secs(30);
 
 impl Reasons {
-    pub(crate) fn new(web_addresses: Vec<String>, output: Output) -> Reasons {
+    pub(crate) fn new(web: WebPort, output: Output) -> Reasons {
         let now = Instant::now();
         let (asking, last_cause) = Default::default();
-        Reasons { output, web_addresses, last_progress: now, last_asked: now, asking, last_cause }
+        Reasons { output, web: web.into(), last_progress: now, last_asked: now, asking, last_cause }
     }
 
     pub(crate) fn on_progress(&mut self) {
@@ -55,8 +57,8 @@ impl Reasons {
         let quiet = if busy { QUIET_WAIT_BEHIND_TASKS } else { QUIET_WAIT };
         if self.asking.is_empty() && self.last_progress.elapsed() >= quiet && self.last_asked.elapsed() >= QUIET_WAIT {
             self.last_asked = Instant::now();
-            let answer = Explanation::fetch(self.web_addresses.clone(), id);
-            self.asking.spawn(async { answer.await.ok()?.waits.into_iter().next() });
+            let web = self.web.clone();
+            self.asking.spawn(async move { Explanation::fetch(&web, id).await.ok()?.waits.into_iter().next() });
         }
         Ok(())
     }

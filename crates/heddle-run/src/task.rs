@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heddle_auth::Protection;
 use heddle_model::{ContainerId, ExitStatus, NodeId};
 use heddle_wire::rpc::{CallError, Client, Login, RpcError};
 use heddle_wire::{proto, protocol};
@@ -19,6 +20,7 @@ pub(crate) struct Runner {
     launch: Launch,
     output: Output,
     logs: LogClient,
+    protection: Vec<Protection>,
     starts: Semaphore,
 }
 
@@ -43,8 +45,14 @@ const KILLED: ExitStatus = ExitStatus(137);
 const FAILED: Verdict = Verdict::Failed { exit_code: 1 };
 
 impl Runner {
-    pub(crate) fn new(launch: Launch, output: Output) -> Runner {
-        Runner { launch, output, logs: LogClient::new(), starts: Semaphore::new(CONCURRENT_STARTS) }
+    pub(crate) fn new(launch: Launch, output: Output, http: heddle_http::Client, protection: &[Protection]) -> Runner {
+        Runner {
+            launch,
+            output,
+            logs: LogClient::new(http),
+            protection: protection.into(),
+            starts: Semaphore::new(CONCURRENT_STARTS),
+        }
     }
 
     /// Tasks that are waiting for their turn to start give up.
@@ -107,7 +115,8 @@ impl Runner {
             launch: Some(self.launch.for_task(task.this_try.index)),
             token: Some(task.container_token.clone()),
         };
-        let mut node = Client::new(task.node.to_string(), protocol::NODE, Login::Token(task.node_token.clone()));
+        let mut node = Client::new(task.node.to_string(), protocol::NODE, Login::Token(task.node_token.clone()))
+            .with_protection(&self.protection);
         let reply: proto::StartReply =
             node.call("startContainers", &proto::StartRequest { starts: vec![start] }).await?;
         match reply.failed.into_iter().next() {
@@ -234,7 +243,14 @@ mod tests {
             node_http_address: web.address.clone(),
         };
         let (output, captured) = capture(2);
-        let verdict = Runner::new(Launch::new(&parse(&["true"]).unwrap()).unwrap(), output).run(task, ended).await;
+        let verdict = Runner::new(
+            Launch::new(&parse(&["true"]).unwrap()).unwrap(),
+            output,
+            heddle_http::Client::new(&Default::default(), "ann", None),
+            &Protection::ALL,
+        )
+        .run(task, ended)
+        .await;
         let captured = captured.await.unwrap();
         (verdict, String::from_utf8(captured.writes.concat()).unwrap(), captured.notes)
     }

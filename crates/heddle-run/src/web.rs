@@ -4,18 +4,16 @@ use std::error::Error;
 use std::time::Duration;
 
 use bytes::Bytes;
+use heddle_conf::ClientSettings;
+use heddle_http::Client;
 use heddle_wire::rpc::Rms;
-use http_body_util::{BodyExt, Empty, Limited};
+use http_body_util::{BodyExt, Limited};
 use hyper::{Response, StatusCode};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::TokioExecutor;
 use tokio::time::timeout;
 
 use crate::error::root_cause;
-use crate::user_name;
+use crate::user::web_client;
 
-pub(crate) const KEY: &str = "yarn.resourcemanager.webapp.address";
 /// Longer than the RM waits for a node, so that its own account of that comes first.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// Long enough for a failover or a restart.
@@ -24,34 +22,33 @@ const MAX_ANSWER: usize = 64 << 20;
 
 pub struct WebPort {
     rms: Rms,
-    /// Who is asking, as a parameter.
-    visitor: String,
-    http: Client<HttpConnector, Empty<Bytes>>,
+    /// The one that gives the addresses.
+    pub(crate) key: &'static str,
+    http: Client,
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("cannot reach the ResourceManager's web port at {address} ({KEY}): {reason}")]
+#[error("cannot reach the ResourceManager's web port at {address} ({key}): {reason}")]
 pub struct Unreachable {
     address: String,
+    key: &'static str,
     reason: String,
 }
 
 impl WebPort {
-    /// There is a `host:port` for each RM.
-    pub fn new(addresses: Vec<String>) -> WebPort {
-        let user: String = form_urlencoded::byte_serialize(user_name().unwrap_or_default().as_bytes()).collect();
-        WebPort {
-            rms: Rms::new(addresses, FAILOVER_PATIENCE),
-            visitor: format!("user.name={user}"),
-            http: Client::builder(TokioExecutor::new()).build_http(),
-        }
+    pub fn new(settings: &ClientSettings) -> WebPort {
+        let rms = Rms::new(settings.web.to_strings(), FAILOVER_PATIENCE);
+        WebPort { rms, key: settings.http.scheme.rm_key(), http: web_client(settings) }
     }
 
     /// The path may have a query. Any status from the active RM is an answer.
     pub async fn get(&self, path: &str) -> Result<Response<Bytes>, Unreachable> {
-        let path = format!("{path}{}{}", if path.contains('?') { '&' } else { '?' }, self.visitor);
-        let outcome = self.rms.ask(|at| self.get_from(&self.rms.addresses()[at], &path)).await;
-        outcome.map_err(|failures| Unreachable { address: self.rms.to_string(), reason: self.rms.summary(&failures) })
+        let outcome = self.rms.ask(|at| self.get_from(&self.rms.addresses()[at], path)).await;
+        outcome.map_err(|failures| Unreachable {
+            address: self.rms.to_string(),
+            key: self.key,
+            reason: self.rms.summary(&failures),
+        })
     }
 
     /// Of the RM that answered last.
@@ -62,7 +59,7 @@ impl WebPort {
     /// A standby's redirect is not followed, since the files name the RM that it leads to.
     async fn get_from(&self, address: &str, path: &str) -> Result<Response<Bytes>, String> {
         let read = async {
-            let (head, body) = self.http.get(format!("http://{address}{path}").parse()?).await?.into_parts();
+            let (head, body) = self.http.get(address, path).await?.into_parts();
             let body = Limited::new(body, MAX_ANSWER).collect().await?.to_bytes();
             Ok::<_, Box<dyn Error + Send + Sync>>(Response::from_parts(head, body))
         };

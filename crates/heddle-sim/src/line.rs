@@ -82,6 +82,7 @@ impl Line {
 fn is_absence(error: &CallError) -> bool {
     match error {
         CallError::Transport(error) => error.kind() != ErrorKind::InvalidData,
+        CallError::Kerberos(_) => false,
         CallError::Remote(_) => [class::STANDBY, class::RETRIABLE, class::IO].iter().any(|class| error.is(class)),
     }
 }

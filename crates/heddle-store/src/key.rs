@@ -11,6 +11,9 @@ impl fmt::Display for Key {
             Key::Attempt(attempt) => write!(f, "apps/{}/{attempt}", attempt.app),
             Key::Reservation { plan, id } => write!(f, "reservations/{plan}/{id}"),
             Key::MasterKeys => f.write_str("master-keys"),
+            Key::DelegationKey(id) => write!(f, "delegation/keys/{id}"),
+            Key::DelegationToken(number) => write!(f, "delegation/tokens/{number}"),
+            Key::DelegationSequence => f.write_str("delegation/sequence"),
             Key::Own(name) => write!(f, "own/{name}"),
         }
     }
@@ -29,6 +32,11 @@ impl Key {
                 let (plan, id) = rest.rsplit_once('/')?;
                 Key::Reservation { plan: plan.to_owned(), id: id.parse().ok()? }
             }
+            Some(("delegation", rest)) => match rest.split_once('/') {
+                Some(("keys", id)) => Key::DelegationKey(id.parse().ok()?),
+                Some((_, number)) => Key::DelegationToken(number.parse().ok()?),
+                None => Key::DelegationSequence,
+            },
             Some((_, name)) => Key::Own(name.to_owned()),
         };
         (key.to_string() == text).then_some(key)

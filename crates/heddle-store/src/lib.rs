@@ -25,6 +25,12 @@ pub enum Key {
     },
     /// The keys that sign AMs' tokens.
     MasterKeys,
+    /// A key that signs delegation tokens, by its id.
+    DelegationKey(i32),
+    /// By its sequence number.
+    DelegationToken(i32),
+    /// The last of those numbers.
+    DelegationSequence,
     /// A record that Hadoop does not have. The name is of letters, digits, `-`, `_` and `.`.
     Own(String),
 }

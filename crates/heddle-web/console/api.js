@@ -12,7 +12,7 @@ import { search } from "./route.js";
 const PATIENCE_MS = 15_000;
 const USER_KEY = "heddle.user";
 
-/** Whose ACLs apply. As on Hadoop's pages, the name is taken on trust. */
+/** Whose ACLs apply where there is no login. As on Hadoop's pages, the name is then taken on trust. */
 export const visitor = {
   name: new URLSearchParams(location.search).get("user.name") ?? localStorage.getItem(USER_KEY) ?? "",
   /** @param {string} name */

@@ -66,7 +66,8 @@ async function load(route) {
   const page = route.page === "apps" && route.id ? app : PAGES.find(([name]) => name === route.page)?.[2];
   if (!page) throw new Refusal("The console has no such page.");
   const answer = await page.load(route);
-  return () => page.render(answer, route);
+  const warning = () => answer.exposure && h("p.exposure", { role: "note" }, `${answer.exposure}.`);
+  return () => [warning(), page.render(answer, route)];
 }
 
 function draw() {

@@ -6,11 +6,13 @@ use std::time::Duration;
 use axum::body::Body;
 use axum::http::{Request, Response};
 use futures_util::stream;
+use heddle_http::Trust;
 use http_body_util::BodyExt;
 use hyper::client::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::time::{Instant, timeout_at};
+use tokio_util::either::Either;
 use tokio_util::task::AbortOnDropHandle;
 
 /// Bounds a response's head, and what is buffered of its body.
@@ -26,13 +28,20 @@ pub(crate) struct Patience {
 }
 
 /// The connection is closed, and `held` is dropped, with the response's body. A body that breaks off ends in an error.
+///
+/// `tls` has the name that the server's certificate must have.
 pub(crate) async fn exchange(
     stream: TcpStream,
+    tls: Option<(&Trust, &str)>,
     request: Request<Body>,
     patience: Patience,
     held: impl Send + 'static,
 ) -> io::Result<Response<Body>> {
     let (began, _) = (Instant::now(), stream.set_nodelay(true));
+    let stream = match tls {
+        None => Either::Left(stream),
+        Some((trust, host)) => Either::Right(timeout_at(began + patience.head, trust.connect(host, stream)).await??),
+    };
     let handshake = http1::Builder::new().max_buf_size(BUFFER_BYTES).handshake(TokioIo::new(stream));
     let (mut sender, connection) = handshake.await.map_err(io::Error::other)?;
     let connection = AbortOnDropHandle::new(tokio::spawn(connection));

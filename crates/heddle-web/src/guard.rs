@@ -1,7 +1,7 @@
 //! Keeps other sites' pages from acting through a visitor's browser.
 //!
-//! There is no login, so what such a page would borrow is the visitor's place on the network. Only browsers send the
-//! headers that are judged here, so scripts and Hadoop's clients pass untouched.
+//! Such a page would borrow the visitor's login, or their place on the network. Only browsers send the headers that
+//! are judged here, so scripts and Hadoop's clients pass untouched.
 
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;

@@ -22,6 +22,8 @@ use serde::{Deserialize, Serialize};
 const NODE_PREFIX: &str = "/node/logs";
 /// On every answer under that prefix, so that the RM can tell "no such log" from "no such route".
 const MARK: &str = "heddle-logs";
+/// On the RM's requests. A user can submit an app under the id of another's that only the node remembers.
+pub(crate) const OWNER: &str = "x-log-owner";
 const START: &str = "x-log-start";
 const SIZE: &str = "x-log-size";
 const COMPLETE: &str = "x-log-complete";

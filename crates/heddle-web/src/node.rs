@@ -1,6 +1,7 @@
 //! The NM's routes: containers' logs.
 
-pub(crate) mod api;
+mod access;
+mod api;
 mod beans;
 
 use std::io::{self, Cursor};
@@ -14,21 +15,26 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use heddle_model::{ContainerId, NodeId};
-use heddle_nm::{ContainerLog, ContainerLogs, LogContent};
+use heddle_nm::{ContainerLog, ContainerLogs, LogContent, NodeManager};
 use jiff::ZonedDateTime;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 
+pub(crate) use self::access::Access;
+
 /// Marks a response as the log's own bytes from this offset. Hadoop's NM ignores `offset`, and does not send it.
 const OFFSET_HEADER: &str = "heddle-log-offset";
 const CHUNK_BYTES: u64 = 64 << 10;
 
-pub(crate) fn routes(logs: ContainerLogs) -> Router {
-    Router::new()
+pub(crate) fn routes(node: &NodeManager) -> Router {
+    let access = Access::new(node);
+    let contents = Router::new()
         .route("/ws/v1/node/containers/{container}/logs/{name}", get(log))
-        .route("/ws/v1/node/containerlogs/{container}/{name}", get(log))
-        .with_state(logs)
+        .route("/ws/v1/node/containerlogs/{container}/{name}", get(log));
+    let contents =
+        access.guard(contents).with_state(node.logs()).merge(crate::logs::node::routes(node.logs(), &access));
+    contents.merge(api::routes(node, access)).merge(crate::metrics::node::routes(node.meters()))
 }
 
 #[derive(Deserialize)]

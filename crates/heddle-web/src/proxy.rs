@@ -14,12 +14,14 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::body::{Body, HttpBody};
-use axum::extract::{Path, Request, State};
+use axum::extract::{Extension, Path, Request, State};
 use axum::http::{HeaderValue, Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{any, get};
+use heddle_auth::Identity;
+use heddle_http::Trust;
 use heddle_model::AppId;
-use heddle_rm::{Addresses, Tracking, View};
+use heddle_rm::{Addresses, DeclinedKind, Tracking, View};
 use http_body_util::Limited;
 
 use self::dial::Dialler;
@@ -41,13 +43,14 @@ struct Proxy {
     view: View,
     dialler: Dialler,
     slots: Slots,
+    trust: Trust,
 }
 
 /// A status, and a sentence for a person.
 struct Refusal(StatusCode, String);
 
-pub(crate) fn routes(view: View, own: Addresses) -> Router {
-    let proxy = Proxy { dialler: Dialler::new(view.clone(), own), slots: Slots::default(), view };
+pub(crate) fn routes(view: View, own: Addresses, trust: Trust) -> Router {
+    let proxy = Proxy { dialler: Dialler::new(view.clone(), own), slots: Slots::default(), trust, view };
     // Tools take a 200 from this path for the sign of an active RM, and a redirect for that of a standby.
     let to_console = get(async || Html(TO_CONSOLE));
     Router::new()
@@ -58,7 +61,7 @@ pub(crate) fn routes(view: View, own: Addresses) -> Router {
         .with_state(Arc::new(proxy))
 }
 
-async fn visit(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
+async fn visit(State(proxy): State<Arc<Proxy>>, Extension(who): Extension<Identity>, request: Request) -> Response {
     let path = request.uri().path();
     let is_bounced = path.starts_with(BOUNCED);
     let path = path.strip_prefix(BOUNCED).or_else(|| path.strip_prefix("/proxy/")).unwrap_or_default();
@@ -69,7 +72,7 @@ async fn visit(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     };
     let query = request.uri().query().map(headers::without_credentials).unwrap_or_default();
     let mut response = match rest {
-        Some(rest) if !is_bounced => proxy.answer(app, &format!("{rest}{query}"), request).await.into_response(),
+        Some(rest) if !is_bounced => proxy.answer(&who, app, &format!("{rest}{query}"), request).await.into_response(),
         // Flink's links are relative, so they need the closing slash.
         _ if is_read(request.method()) => found(&format!("/proxy/{app}/{}{query}", rest.unwrap_or_default())),
         _ => Refusal(StatusCode::NOT_FOUND, format!("The pages of {app} are under /proxy/{app}/")).into_response(),
@@ -82,13 +85,14 @@ async fn visit(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
 
 impl Proxy {
     /// `rest` is the path below the app's root, with the query.
-    async fn answer(&self, app: AppId, rest: &str, request: Request) -> Result<Response, Refusal> {
+    async fn answer(&self, who: &Identity, app: AppId, rest: &str, request: Request) -> Result<Response, Refusal> {
         let unknown = || Refusal(StatusCode::NOT_FOUND, format!("The ResourceManager does not know {app}"));
         let tracking = self.view.tracking(app).ok_or_else(unknown)?;
+        self.check(who, app, !is_read(request.method()) || is_action(request.uri())).await?;
         match tracking {
             Tracking::Live(url) => {
                 let unusable = || Refusal::upstream(format!("The tracking URL of {app}, {url:?}, is not an HTTP URL"));
-                self.forward(app, &Target::parse(&url).ok_or_else(unusable)?, rest, request).await
+                self.forward(who, app, &Target::parse(&url).ok_or_else(unusable)?, rest, request).await
             }
             // A browser would repeat the method wherever it was sent.
             _ if !is_read(request.method()) => Err(Refusal(StatusCode::CONFLICT, format!("{app} serves no pages now"))),
@@ -97,15 +101,32 @@ impl Proxy {
         }
     }
 
-    async fn forward(&self, app: AppId, target: &Target, rest: &str, request: Request) -> Result<Response, Refusal> {
+    /// Where names are taken on trust the ACLs would keep nobody out, and a page's own links carry no name.
+    async fn check(&self, who: &Identity, app: AppId, is_change: bool) -> Result<(), Refusal> {
+        if self.view.settings().web_access.login.trusts_names {
+            return Ok(());
+        }
+        let caller = self.view.caller(who).await;
+        if is_change { caller.check_modify(app) } else { caller.check_view(app) }.map_err(|declined| {
+            let is_absent = declined.kind == DeclinedKind::NotFound;
+            Refusal(if is_absent { StatusCode::NOT_FOUND } else { StatusCode::FORBIDDEN }, declined.message)
+        })
+    }
+
+    async fn forward(
+        &self,
+        who: &Identity,
+        app: AppId,
+        target: &Target,
+        rest: &str,
+        request: Request,
+    ) -> Result<Response, Refusal> {
         let (head, body) = request.into_parts();
         if !METHODS.contains(&head.method) {
             return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("The proxy does not pass on {}", head.method)));
         } else if body.size_hint().lower() > REQUEST_BYTES {
             let message = format!("The proxy passes on bodies of up to {} MiB", REQUEST_BYTES >> 20);
             return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, message));
-        } else if target.is_secure {
-            return Err(Refusal::upstream(format!("The proxy does not speak HTTPS, so open {}", target.url_of(""))));
         }
         headers::check(&head, app)?;
         let pause = self.view.settings().proxy.timeout;
@@ -119,10 +140,14 @@ impl Proxy {
         *onward.uri_mut() =
             target.path_of(rest).parse().map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("{error}")))?;
         (*onward.method_mut(), *onward.headers_mut()) = (head.method, headers::for_app(&head.headers, target));
+        if !self.view.settings().web_access.login.trusts_names {
+            onward.headers_mut().extend(headers::naming(&who.user));
+        }
 
         let (stream, slot) = self.dialler.connect(target, self.slots.take(app)?).await?;
+        let tls = target.is_secure.then(|| (&self.trust, target.host()));
         let response =
-            exchange(stream, onward, patience, slot).await.map_err(|error| Refusal::failed(target, &error))?;
+            exchange(stream, tls, onward, patience, slot).await.map_err(|error| Refusal::failed(target, &error))?;
         let (head, body) = response.into_parts();
         let mut response = (head.status, headers::for_visitor(&head.headers), body).into_response();
         if let Some(location) = head.headers.get(header::LOCATION).and_then(|location| location.to_str().ok()) {

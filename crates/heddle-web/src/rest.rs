@@ -11,6 +11,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::middleware::from_fn;
 use axum::routing::{MethodRouter, any};
+use heddle_conf::WebScheme;
 use heddle_model::ContainerId;
 use serde_json::Value;
 
@@ -40,8 +41,8 @@ pub(crate) fn mount<S: Clone + Send + Sync + 'static>(
     router.route_layer(from_fn(fault::render))
 }
 
-pub(crate) fn logs_link(node_http: &str, container: ContainerId, user: &str) -> String {
-    format!("http://{node_http}/node/containerlogs/{container}/{}", segment(user))
+pub(crate) fn logs_link(scheme: WebScheme, node_http: &str, container: ContainerId, user: &str) -> String {
+    format!("{scheme}://{node_http}/node/containerlogs/{container}/{}", segment(user))
 }
 
 pub(crate) fn machine_name() -> String {

@@ -16,12 +16,12 @@ mod nodes;
 mod partitions;
 mod reservations;
 mod submission;
+mod tokens;
 mod users;
 
 use axum::Router;
 use heddle_rm::View;
 
-pub(crate) use self::api::named_caller;
 pub(crate) use self::cluster::cluster_info;
 use crate::rest::Pace;
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
+use heddle_http::Trust;
 use heddle_rm::{Addresses, Seat, Tenure};
 use hyper::service::Service;
 use hyper_util::service::TowerToHyperService;
@@ -16,13 +17,14 @@ use crate::{console, logs, metrics, proxy, rm, standby};
 pub(crate) struct Switch {
     seat: Arc<Seat>,
     addresses: Addresses,
+    trust: Trust,
     active: Mutex<Option<(Tenure, Router)>>,
     standby: Router,
 }
 
 impl Switch {
-    pub(crate) fn new(seat: Arc<Seat>, addresses: Addresses) -> Arc<Switch> {
-        Arc::new(Switch { standby: standby::routes(seat.clone()), seat, addresses, active: Mutex::default() })
+    pub(crate) fn new(seat: Arc<Seat>, addresses: Addresses, trust: Trust) -> Arc<Switch> {
+        Arc::new(Switch { standby: standby::routes(seat.clone()), seat, addresses, trust, active: Mutex::default() })
     }
 
     pub(crate) fn routes(self: &Arc<Self>) -> Router {
@@ -42,16 +44,16 @@ impl Switch {
     fn routes_of(&self, tenure: &Tenure) -> Router {
         let mut active = self.active.lock();
         active.take_if(|(known, _)| known != tenure);
-        active.get_or_insert_with(|| (tenure.clone(), active_routes(tenure, self.addresses))).1.clone()
+        active.get_or_insert_with(|| (tenure.clone(), active_routes(tenure, self.addresses, &self.trust))).1.clone()
     }
 }
 
-fn active_routes(tenure: &Tenure, addresses: Addresses) -> Router {
+pub(crate) fn active_routes(tenure: &Tenure, addresses: Addresses, trust: &Trust) -> Router {
     let pace = Pace::default();
     rm::routes(tenure.view(), pace.clone())
-        .merge(logs::relay::routes(tenure.view(), pace.clone()))
+        .merge(logs::relay::routes(tenure.view(), pace.clone(), trust.clone()))
         .merge(metrics::rm::routes(tenure.view()))
-        .merge(proxy::routes(tenure.view(), addresses))
+        .merge(proxy::routes(tenure.view(), addresses, trust.clone()))
         .merge(console::start(tenure.view(), pace, tenure.over()))
 }
 

@@ -1,19 +1,27 @@
 //! An HTTP server that no client can hold for long.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use heddle_http::Acceptor;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 use tokio_io_timeout::TimeoutWriter;
+use tokio_util::either::Either;
+use tokio_util::task::AbortOnDropHandle;
 use tracing::debug;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Limits {
+struct Limits {
     /// Further clients wait in the kernel's backlog.
     connections: usize,
     /// The time to send a request's head, counted from connecting or from the last response.
@@ -34,35 +42,62 @@ const BUFFER_BYTES: usize = 128 << 10;
 /// When accepting fails, it is usually for lack of file descriptors, and trying again at once would spin.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) async fn serve(listener: Arc<TcpListener>, routes: Router, limits: Limits, stop: impl Future<Output = ()>) {
-    let mut connections = JoinSet::new();
-    tokio::pin!(stop);
-    loop {
-        tokio::select! {
-            biased;
-            () = &mut stop => return connections.shutdown().await,
-            Some(_) = connections.join_next() => {}
-            accepted = listener.accept(), if connections.len() < limits.connections => match accepted {
-                Ok((stream, _)) => drop(connections.spawn(attend(stream, routes.clone(), limits))),
-                Err(error) => {
-                    debug!(%error, "Cannot accept an HTTP connection");
-                    tokio::time::sleep(ACCEPT_PAUSE).await;
-                }
-            },
+pub(crate) struct Port {
+    listener: Arc<TcpListener>,
+    /// `None` for plain HTTP.
+    tls: Option<Arc<Acceptor>>,
+    limits: Limits,
+}
+
+impl Port {
+    pub(crate) fn new(listener: Arc<TcpListener>, tls: Option<Arc<Acceptor>>) -> Port {
+        Port { listener, tls, limits: Limits::default() }
+    }
+
+    /// Each request has its peer's `SocketAddr` among its extensions.
+    pub(crate) async fn serve(self, routes: Router, stop: impl Future<Output = ()>) {
+        let (Port { listener, tls, limits }, mut connections) = (self, JoinSet::new());
+        let _reloads = tls.clone().map(|tls| AbortOnDropHandle::new(tokio::spawn(tls.keep_fresh())));
+        tokio::pin!(stop);
+        loop {
+            tokio::select! {
+                biased;
+                () = &mut stop => return connections.shutdown().await,
+                Some(_) = connections.join_next() => {}
+                accepted = listener.accept(), if connections.len() < limits.connections => match accepted {
+                    Ok((stream, peer)) => drop(connections.spawn(attend(stream, peer, tls.clone(), routes.clone(), limits))),
+                    Err(error) => {
+                        debug!(%error, "Cannot accept an HTTP connection");
+                        tokio::time::sleep(ACCEPT_PAUSE).await;
+                    }
+                },
+            }
         }
     }
 }
 
-async fn attend(stream: TcpStream, routes: Router, limits: Limits) {
+async fn attend(stream: TcpStream, peer: SocketAddr, tls: Option<Arc<Acceptor>>, routes: Router, limits: Limits) {
     // Without this, the last piece of a response can wait 40 ms for an acknowledgement.
     let _ = stream.set_nodelay(true);
+    let stream = match tls {
+        None => Either::Left(stream),
+        Some(tls) => match timeout(limits.request, tls.accept(stream)).await.unwrap_or_else(|late| Err(late.into())) {
+            Ok(stream) => Either::Right(Box::new(stream)),
+            Err(error) => return debug!(%error, "A TLS handshake failed"),
+        },
+    };
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(limits.stall));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(limits.request).max_buf_size(BUFFER_BYTES);
     // A request is seen through even if its client leaves, or a change could stop halfway.
     builder.half_close(true);
-    let connection = builder.serve_connection(TokioIo::new(Box::pin(stream)), TowerToHyperService::new(routes));
+    let routes = TowerToHyperService::new(routes);
+    let service = service_fn(|mut request: Request<Incoming>| {
+        request.extensions_mut().insert(peer);
+        routes.call(request)
+    });
+    let connection = builder.serve_connection(TokioIo::new(Box::pin(stream)), service);
     if let Err(error) = connection.await {
         debug!(%error, "An HTTP connection ended");
     }
@@ -93,7 +128,7 @@ mod tests {
             clients.push(client);
         }
         let begun = tokio::time::Instant::now();
-        tokio::spawn(serve(Arc::new(listener), routes, limits, std::future::pending()));
+        tokio::spawn(Port { listener: Arc::new(listener), tls: None, limits }.serve(routes, std::future::pending()));
         let mut response = String::new();
         let read = tokio::time::timeout(Duration::from_secs(60), clients[2].read_to_string(&mut response));
         read.await.unwrap().unwrap();

@@ -31,25 +31,29 @@ pub(crate) fn routes(seat: Arc<Seat>) -> Router {
         .route("/ws/v1/cluster/info", get(info))
         .route("/jmx", get(beans))
         .merge(metrics::rm::standby_routes())
-        .fallback(redirect)
+        .fallback(async |State(seat): State<Arc<Seat>>, uri: Uri| redirect(&seat, &uri).await)
         .with_state(seat)
 }
 
 async fn beans(State(seat): State<Arc<Seat>>, params: Params) -> Answer {
     let (mut beans, address) = (Beans::wanted("ResourceManager", &params)?, seat.settings().client.to_string());
-    beans.add("RMInfo", || json!({"State": "standby", "SecurityEnabled": false, "HostAndPort": address}));
+    beans.add(
+        "RMInfo",
+        || json!({"State": "standby", "SecurityEnabled": seat.gate().is_secure(), "HostAndPort": address}),
+    );
     Ok(beans.reply())
 }
 
 /// Scripts look for the first words, which are Hadoop's.
-async fn redirect(State(seat): State<Arc<Seat>>, uri: Uri) -> Response {
+pub(crate) async fn redirect(seat: &Seat, uri: &Uri) -> Response {
     let Some(active) = seat.active_rival().await else {
         let headers = [(header::RETRY_AFTER, RETRY_AFTER), (header::REFRESH, RETRY_AFTER)];
         let why = seat.election_trouble().map(|why| format!(" This one is out of touch with the election: {why}"));
         let text = format!("This is standby RM. No RM is active at present.{}\n", why.unwrap_or_default());
         return (StatusCode::SERVICE_UNAVAILABLE, headers, text).into_response();
     };
-    let target = format!("http://{active}{}", uri.path_and_query().map_or("/", |path| path.as_str()));
+    let scheme = seat.settings().web_access.http.scheme;
+    let target = format!("{scheme}://{active}{}", uri.path_and_query().map_or("/", |path| path.as_str()));
     let text = format!("This is standby RM. The redirect url is: {target}\n");
     (StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, target)], text).into_response()
 }

@@ -42,7 +42,15 @@ impl Rig {
         let node = NodeManager::start(NodeSettings::load(root.path()).unwrap().settings).await.unwrap();
         let logs = root.path().join("logs2/application_1_0001").join(CONTAINER);
         fs::create_dir_all(&logs).and_then(|()| fs::write(logs.join("stdout"), "0123456789")).unwrap();
-        Rig { server: tokio::spawn(heddle_web::serve_node(&node)), node, logs, root, _silent_rm: rm }
+        Rig {
+            server: tokio::spawn(
+                heddle_web::Front::open(&node.view().settings().web_access).await.unwrap().serve_node(&node),
+            ),
+            node,
+            logs,
+            root,
+            _silent_rm: rm,
+        }
     }
 
     async fn get(&self, path: &str) -> Reply {

@@ -3,10 +3,12 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use bytes::{Buf, BufMut, Bytes};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as URL_TEXT, Engine};
+use bytes::Bytes;
 use prost::Message;
 
 use crate::proto;
+use crate::writable::{put_count, put_item, take_count, take_item, take_text};
 
 /// Tokens and secrets, each under an alias.
 #[derive(Clone, Default, PartialEq)]
@@ -51,9 +53,8 @@ impl Credentials {
         let mut file = [MAGIC, &[WRITABLE_FORMAT]].concat();
         put_count(&mut file, self.tokens.len());
         for (alias, token) in &self.tokens {
-            for item in [alias, &token.identifier, &token.password, token.kind.as_bytes(), token.service.as_bytes()] {
-                put_item(&mut file, item);
-            }
+            put_item(&mut file, alias);
+            put_token(&mut file, token);
         }
         put_count(&mut file, self.secrets.len());
         for (alias, secret) in &self.secrets {
@@ -75,6 +76,16 @@ impl Credentials {
 
     pub fn set_secret(&mut self, alias: &str, secret: Bytes) {
         self.secrets.insert(Bytes::copy_from_slice(alias.as_bytes()), secret);
+    }
+
+    /// Takes the place of every token of its kind for its service.
+    pub fn replace_token(&mut self, token: proto::Token) {
+        self.tokens.retain(|_, old| (&old.kind, &old.service) != (&token.kind, &token.service));
+        self.tokens.insert(token.service.clone().into(), token);
+    }
+
+    pub fn secret(&self, alias: &str) -> Option<&Bytes> {
+        self.secrets.get(alias.as_bytes())
     }
 
     pub fn tokens(&self) -> impl Iterator<Item = &proto::Token> {
@@ -118,40 +129,22 @@ fn read_protobuf(rest: &[u8]) -> Result<Credentials, BadCredentials> {
     Ok(credentials)
 }
 
-/// A count is Hadoop's vint: one byte up to 127, or this less the number of big-endian bytes that follow.
-const LONG_COUNT: u8 = 0x90;
+impl proto::Token {
+    /// As it goes in a URL or a header.
+    pub fn to_url_text(&self) -> String {
+        let mut written = Vec::new();
+        put_token(&mut written, self);
+        URL_TEXT.encode(written)
+    }
 
-fn take_count(rest: &mut &[u8]) -> Result<u64, BadCredentials> {
-    match rest.try_get_u8().map_err(|_| BadCredentials::Truncated)? {
-        count @ 0..=0x7F => Ok(count.into()),
-        marker @ 0x88..LONG_COUNT => {
-            rest.try_get_uint((LONG_COUNT - marker).into()).map_err(|_| BadCredentials::Truncated)
-        }
-        _negative => Err(BadCredentials::Malformed),
+    pub fn from_url_text(text: &str) -> Result<proto::Token, BadCredentials> {
+        let written = URL_TEXT.decode(text.trim().trim_end_matches('=')).map_err(|_| BadCredentials::Malformed)?;
+        take_token(&mut &written[..])
     }
 }
 
-fn take_item(rest: &mut &[u8]) -> Result<Bytes, BadCredentials> {
-    let length = usize::try_from(take_count(rest)?).map_err(|_| BadCredentials::Truncated)?;
-    rest.split_off(..length).map(Bytes::copy_from_slice).ok_or(BadCredentials::Truncated)
-}
-
-fn take_text(rest: &mut &[u8]) -> Result<String, BadCredentials> {
-    String::from_utf8(take_item(rest)?.into()).map_err(|_| BadCredentials::Malformed)
-}
-
-/// Appends Hadoop's vint.
-pub fn put_count(file: &mut Vec<u8>, count: usize) {
-    if count <= 0x7F {
-        file.push(count as u8);
-    } else {
-        let width = count.ilog2() / 8 + 1;
-        file.push(LONG_COUNT - width as u8);
-        file.put_uint(count as u64, width as usize);
+fn put_token(file: &mut Vec<u8>, token: &proto::Token) {
+    for item in [&token.identifier, &token.password, token.kind.as_bytes(), token.service.as_bytes()] {
+        put_item(file, item);
     }
-}
-
-fn put_item(file: &mut Vec<u8>, item: &[u8]) {
-    put_count(file, item.len());
-    file.extend_from_slice(item);
 }

@@ -9,10 +9,12 @@ mod logs;
 mod reservations;
 pub mod rpc;
 pub mod token;
+mod writable;
 
 pub use convert::{BadMessage, ToModel};
-pub use credentials::{BadCredentials, Credentials, put_count};
+pub use credentials::{BadCredentials, Credentials};
 pub use heartbeat::Heartbeat;
+pub use writable::put_count;
 
 /// Every message, generated from `proto/`. The services there say which messages each method takes and gives.
 ///
@@ -32,6 +34,20 @@ pub mod protocol {
     pub const TRACKER: &str = "org.apache.hadoop.yarn.server.api.ResourceTrackerPB";
     pub const ADMIN: &str = "org.apache.hadoop.yarn.server.api.ResourceManagerAdministrationProtocolPB";
     pub const FAILOVER: &str = "org.apache.hadoop.ha.HAServiceProtocol";
+    /// The RM calls it about apps' tokens.
+    pub const NAME_NODE: &str = "org.apache.hadoop.hdfs.protocol.ClientProtocol";
+
+    /// Its name in the keys of `hadoop-policy.xml`.
+    pub(crate) fn policy_name(protocol: &str) -> &'static str {
+        match protocol {
+            CLIENT => "applicationclient",
+            MASTER => "applicationmaster",
+            NODE => "containermanagement",
+            TRACKER => "resourcetracker",
+            FAILOVER => "ha.service",
+            _ => "resourcemanager-administration",
+        }
+    }
 }
 
 fn random_bytes<const N: usize>() -> [u8; N] {

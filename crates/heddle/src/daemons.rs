@@ -4,16 +4,20 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use heddle_conf::{Loaded, NodeSettings, Problem, RmSettings};
-use heddle_nm::{NodeManager, StartError};
+use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
+use heddle_web::Front;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{info, warn};
 
+use crate::environment;
 use crate::signals::Stops;
 
 pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
     let mut stops = Stops::watch()?;
     let Loaded { settings, warnings } = RmSettings::load(&conf)?;
+    let election = settings.ha.as_ref().and_then(|ha| ha.election.as_ref());
+    environment::ensure(environment::for_zookeeper(settings.store.as_ref(), election));
     raise_open_file_limit();
     let mut rm = tokio::select! {
         started = start_rm(settings, conf) => started?,
@@ -46,15 +50,17 @@ pub(crate) async fn nm(conf: PathBuf) -> Result<()> {
 
 /// An RM with its web routes.
 pub(crate) async fn start_rm(settings: RmSettings, conf: PathBuf) -> Result<ResourceManager> {
+    let front = Front::open(&settings.web_access).await?;
     let rm = ResourceManager::start(settings, conf).await?;
-    tokio::spawn(heddle_web::serve_rm(&rm));
+    tokio::spawn(front.serve_rm(&rm));
     Ok(rm)
 }
 
 /// A node with its web routes.
-pub(crate) async fn start_node(settings: NodeSettings) -> Result<NodeManager, StartError> {
+pub(crate) async fn start_node(settings: NodeSettings) -> Result<NodeManager> {
+    let front = Front::open(&settings.web_access).await?;
     let node = NodeManager::start(settings).await?;
-    tokio::spawn(heddle_web::serve_node(&node));
+    tokio::spawn(front.serve_node(&node));
     Ok(node)
 }
 

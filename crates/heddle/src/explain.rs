@@ -6,7 +6,7 @@ use anyhow::Result;
 use heddle_cli::{print, print_json, printable};
 use heddle_conf::{ClientSettings, Loaded};
 use heddle_model::AppId;
-use heddle_run::{Explanation, Wait};
+use heddle_run::{Explanation, Wait, WebPort};
 
 use crate::daemons::log;
 
@@ -24,7 +24,7 @@ pub(crate) struct Args {
 pub(crate) async fn run(conf: &Path, args: Args) -> Result<u8> {
     let Loaded { settings, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
-    let explanation = Explanation::fetch(settings.web.to_strings(), args.app).await?;
+    let explanation = Explanation::fetch(&WebPort::new(&settings), args.app).await?;
     match args.json {
         true => print_json(&serde_json::from_slice(&explanation.json)?)?,
         false => print(&(printable(&describe(args.app, &explanation)) + "\n"))?,

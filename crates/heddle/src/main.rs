@@ -4,9 +4,8 @@ mod bench;
 mod check;
 mod daemons;
 mod demo;
+mod environment;
 mod explain;
-mod huge_pages;
-mod java;
 mod local;
 mod remote;
 mod run;
@@ -145,16 +144,10 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<u8> {
-    start_logging(match command {
-        Command::Rm(_) | Command::Nm(_) => LevelFilter::INFO,
-        _ => LevelFilter::WARN,
-    })?;
-    if matches!(command, Command::Nm(_)) {
-        huge_pages::forgo();
-    }
-    if !matches!(command, Command::Rm(_) | Command::Bench(_)) {
-        java::supply_home();
-    }
+    start_logging(matches!(command, Command::Rm(_) | Command::Nm(_)))?;
+    let pages = matches!(command, Command::Nm(_)).then(environment::without_huge_pages);
+    let java = matches!(command, Command::Nm(_) | Command::Up(_) | Command::Run { .. }).then(environment::java_home);
+    environment::ensure([pages, java].into_iter().flatten().flatten());
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(async {
         match command {
@@ -191,7 +184,8 @@ fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     heddle_cli::print(&String::from_utf8_lossy(&script))
 }
 
-fn start_logging(usual: LevelFilter) -> Result<()> {
+fn start_logging(is_daemon: bool) -> Result<()> {
+    let usual = if is_daemon { LevelFilter::INFO } else { LevelFilter::WARN };
     let level = match env::var("HEDDLE_LOG").ok().filter(|level| !level.is_empty()) {
         Some(level) => level
             .parse()
@@ -199,12 +193,15 @@ fn start_logging(usual: LevelFilter) -> Result<()> {
         None => usual,
     };
     let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-    let logger = tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(level).with_target(false);
+    let logger =
+        tracing_subscriber::fmt().with_writer(io::stderr).with_max_level(LevelFilter::TRACE).with_target(false);
     // Its report of a failed write would go to the same place, and panic.
     let logger = logger.with_ansi(colour).log_internal_errors(false).finish();
     // It narrates every try to connect, and the store reports what comes of them.
     let of_zookeeper = if level > LevelFilter::INFO { level } else { LevelFilter::OFF };
-    logger.with(Targets::new().with_default(level).with_target("zookeeper_client", of_zookeeper)).init();
+    let targets = Targets::new().with_default(level).with_target("zookeeper_client", of_zookeeper);
+    let of_audit = if level == LevelFilter::OFF { level } else { level.max(usual) };
+    logger.with(targets.with_target(heddle_auth::audit::TARGET, of_audit)).init();
     Ok(())
 }
 

@@ -6,8 +6,8 @@ use anyhow::Result;
 use heddle_cli::{Action, State};
 use heddle_conf::{ClientSettings, Loaded, StateSettings};
 
-use crate::Conf;
 use crate::daemons::log;
+use crate::{Conf, environment};
 
 #[derive(clap::Args)]
 pub(crate) struct Remote<A: Action> {
@@ -27,6 +27,7 @@ impl<A: Action> Remote<A> {
 
 pub(crate) async fn state(conf: &Path, command: State) -> Result<u8> {
     let Loaded { settings, warnings } = StateSettings::load(conf)?;
+    environment::ensure(environment::for_zookeeper(settings.store.as_ref(), settings.election.as_ref()));
     log(&warnings);
     command.run(&settings).await.map(|()| 0)
 }

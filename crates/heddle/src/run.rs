@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use heddle_cli::Rm;
 use heddle_conf::{ClientSettings, Loaded};
-use heddle_run::{Args, Cluster};
+use heddle_run::Args;
 
 use crate::daemons::log;
 use crate::local::{Layout, LocalCluster};
@@ -30,18 +30,13 @@ pub(crate) async fn run(conf: Option<PathBuf>, args: Args) -> Result<u8> {
 async fn run_on(conf: &Path, mut args: Args, stops: &mut Stops) -> Result<u8> {
     let Loaded { settings, warnings } = ClientSettings::load(conf)?;
     log(&warnings);
-    let cluster = Cluster {
-        client_addresses: settings.client.to_strings(),
-        scheduler_addresses: settings.scheduler.to_strings(),
-        web_addresses: settings.web.to_strings(),
-    };
     if let (Some(id), None) = (args.reservation, &args.queue) {
-        let mut rm = Rm::new(settings)?;
+        let mut rm = Rm::new(settings.clone())?;
         // If the plan cannot be found, the submission says why, or Heddle's RM does without it.
         args.queue = tokio::select! {
             plan = heddle_cli::plan_of(&mut rm, id) => plan.ok(),
             stop = stops.next() => return Ok(exit_code(stop.signal.as_raw())),
         };
     }
-    Ok(heddle_run::run(args, &cluster, async { stops.next().await.signal.as_raw() as u8 }).await)
+    Ok(heddle_run::run(args, &settings, async { stops.next().await.signal.as_raw() as u8 }).await)
 }

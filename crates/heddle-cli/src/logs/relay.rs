@@ -70,7 +70,7 @@ const NOT_HEDDLE: &str = "the ResourceManager does not relay logs, which only He
 
 impl Relay {
     pub(super) fn new(rm: &Rm) -> Relay {
-        Relay { port: WebPort::new(rm.settings.web.to_strings()) }
+        Relay { port: WebPort::new(&rm.settings) }
     }
 
     pub(super) async fn containers(&self, app: AppId) -> Result<Roll> {

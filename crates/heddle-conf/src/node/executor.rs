@@ -3,9 +3,9 @@
 use std::path::{self, PathBuf};
 
 use super::nm;
-use crate::files::is_kerberized;
 use crate::problem::Source;
 use crate::reader::Reader;
+use crate::security::is_kerberos;
 
 const DEFAULT_CLASS: &str = "org.apache.hadoop.yarn.server.nodemanager.DefaultContainerExecutor";
 const LINUX_CLASS: &str = "org.apache.hadoop.yarn.server.nodemanager.LinuxContainerExecutor";
@@ -47,8 +47,13 @@ impl ExecutorSettings {
 
         let class = nm("container-executor.class");
         let is_known = |name: &str| ["", DEFAULT_CLASS, LINUX_CLASS].contains(&name).then(|| name == LINUX_CLASS);
-        let is_on = reader.parsed(&class, &format!("{DEFAULT_CLASS} or {LINUX_CLASS}"), is_known)?;
-        let is_open = !is_kerberized(reader);
+        let is_on = reader.parsed(&class, &format!("{DEFAULT_CLASS} or {LINUX_CLASS}"), is_known).unwrap_or(false);
+        let is_open = !is_kerberos(reader);
+        if !is_on && !is_open {
+            let advice =
+                format!("so any user's container can read the NM's keytab and others' tokens; set it to {LINUX_CLASS}");
+            reader.warn(&class, format!("has all containers run as the NM's user, {advice}"));
+        }
         is_on.then(|| ExecutorSettings {
             source: reader.source(&class),
             helper,

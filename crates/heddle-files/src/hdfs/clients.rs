@@ -110,8 +110,9 @@ impl Service {
         // Without a folder, it would read the one that the environment names.
         let builder = ClientBuilder::new().with_config_dir("/dev/null").with_config(keys).with_io_runtime(handle);
         let mut builder = builder.with_url(format!("hdfs://{}", self.name));
-        if let Some((principal, keytab)) = settings.login.as_ref().filter(|_| settings.is_kerberized()) {
-            builder = builder.with_kerberos_principal(principal).with_kerberos_keytab(keytab.to_string_lossy());
+        if let Some(own) = &settings.login {
+            builder =
+                builder.with_kerberos_principal(&own.principal).with_kerberos_keytab(own.keytab.to_string_lossy());
         }
         user.into_iter().fold(builder, ClientBuilder::with_user).build()
     }
@@ -135,6 +136,7 @@ impl Clients {
         settings: &FileSettings,
         at: &Location,
     ) -> Result<Connection> {
+        let user = user.filter(|_| settings.login.as_ref().is_none_or(|own| own.acts_for_users));
         let pool = &mut *self.0.lock();
         let key = (service.name.clone(), user.map(str::to_owned));
         let turn = pool.turns.get(&service.name).copied().unwrap_or(0);

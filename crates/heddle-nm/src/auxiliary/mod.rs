@@ -4,7 +4,7 @@
 //! its data with a container's launch, and gets each service's metadata, such as a port, in return.
 
 mod jvm;
-mod shuffle;
+pub(crate) mod shuffle;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -55,7 +55,7 @@ impl FakeRm {
 impl Service for FakeRm {
     type Caller = ();
     const PROTOCOLS: &'static [&'static str] = &[protocol::TRACKER];
-    const AUTH: Auth<Self> = Auth::Open(|_, _| ());
+    const AUTH: Auth<Self> = Auth::User(|_, _| Ok(()));
 
     async fn call(&self, (): &mut (), method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let mut state = self.0.lock();

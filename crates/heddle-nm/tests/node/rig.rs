@@ -214,7 +214,7 @@ pub(crate) async fn start(
     match client.call::<_, proto::StartReply>("startContainers", &request).await {
         Ok(reply) => first_failure(&reply.failed),
         Err(CallError::Remote(error)) => Err(error),
-        Err(CallError::Transport(error)) => panic!("{error}"),
+        Err(error) => panic!("{error}"),
     }
 }
 

@@ -5,6 +5,7 @@ mod index;
 mod outbox;
 mod pace;
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 use std::sync::Arc;
@@ -14,10 +15,12 @@ use heddle_core::{AppRecord, Completion};
 use heddle_model::{AppId, AppState, AttemptId, Constraint, Time};
 use heddle_sched::{Books, Grant, Name, NodeKey, Wait};
 use heddle_wire::proto;
+use heddle_wire::token::SigningKey;
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
+use tokio_util::sync::DropGuard;
 
 pub(crate) use self::history::{History, Past};
 pub(crate) use self::index::{AppIndex, Found, Term};
@@ -98,6 +101,12 @@ pub(crate) struct AppEdge {
     pub(crate) launch: Option<Box<proto::LaunchContext>>,
     /// `None` without a store, and once the core is done with the app.
     pub(crate) copy: Option<AppCopy>,
+    /// The newest attempt's, for its own clients' tokens.
+    pub(crate) client_key: Option<(AttemptId, SigningKey)>,
+    /// Dropped when the app ends, which tells the task that renews its tokens.
+    pub(crate) until_end: Option<DropGuard>,
+    /// When a node last said that it still needs those tokens, for an upload.
+    pub(crate) tokens_needed_at: Option<Time>,
     pub(crate) outbox: Outbox,
     pub(crate) history: History,
     pub(crate) uploads: crate::uploads::Uploads,
@@ -123,16 +132,18 @@ impl AppTable {
         self.last_number
     }
 
-    /// Returns false if the id is taken.
-    pub(crate) fn insert(&mut self, id: AppId, launch: proto::LaunchContext, copy: Option<AppCopy>) -> bool {
-        let is_new = !self.links.contains_key(&id);
-        if is_new {
-            let (acls, heard, conversation) = (AppAcls::new(&launch.acls), Heard::default(), Default::default());
-            let state = Mutex::new(AppEdge { launch: Some(Box::new(launch)), copy, ..AppEdge::default() });
-            let (held, connections) = (watch::Sender::default(), Arc::new(Semaphore::new(CONNECTIONS_PER_APP)));
-            self.links.insert(id, Arc::new(AppLink { acls, heard, held, connections, conversation, state }));
-        }
-        is_new
+    /// `None` if the id is taken.
+    pub(crate) fn insert(
+        &mut self,
+        id: AppId,
+        launch: proto::LaunchContext,
+        copy: Option<AppCopy>,
+    ) -> Option<Arc<AppLink>> {
+        let Entry::Vacant(place) = self.links.entry(id) else { return None };
+        let (acls, heard, conversation) = (AppAcls::new(&launch.acls), Heard::default(), Default::default());
+        let state = Mutex::new(AppEdge { launch: Some(Box::new(launch)), copy, ..AppEdge::default() });
+        let (held, connections) = (watch::Sender::default(), Arc::new(Semaphore::new(CONNECTIONS_PER_APP)));
+        Some(place.insert(Arc::new(AppLink { acls, heard, held, connections, conversation, state })).clone())
     }
 
     pub(crate) fn remove(&mut self, id: AppId) {
@@ -248,7 +259,7 @@ impl AppEdge {
         let attempt_of = |record: &AppRecord| record.attempt().map(|attempt| attempt.id);
         if record.key.is_none() {
             (change.unclaimed, change.to_clean_up) = std::mem::take(&mut self.outbox).close();
-            (self.launch, self.waits) = (None, None);
+            (self.launch, self.waits, self.client_key, self.until_end) = (None, None, None, None);
         } else if before.as_ref().is_some_and(|before| attempt_of(before) != attempt_of(&record)) {
             change.unclaimed = self.outbox.begin_attempt(record.submission.keep_containers);
             (self.progress, self.tracking_url, self.waits) = (0.0, None, None);

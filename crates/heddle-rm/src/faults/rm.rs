@@ -42,7 +42,8 @@ impl Rm {
     pub(super) fn start(settings: &RmSettings, store: Handle, wall_clock: Time) -> Rm {
         let (term, contents) = (store.term, store.disk.lock().hand_to(store.term));
         let origin = Origin::after(&contents, store.max_record_bytes(), wall_clock).unwrap();
-        let cluster = Arc::new(Cluster::new(settings.clone(), Default::default(), &origin));
+        let cluster =
+            Arc::new(Cluster::new(settings.clone(), crate::tests::gate(settings), Default::default(), &origin));
         let (sender, launches) = mpsc::channel();
         let driver = Arc::new(Driver::new(cluster.clone(), move |grant| sender.send(grant).unwrap()));
         let own = cluster.clone();

@@ -85,7 +85,9 @@ impl Seat {
         };
         let serve = async {
             self.read_files_again(settings).await;
-            let running = running.insert(Running::begin(settings.clone(), self.conf_dir.clone(), lease.clone()).await?);
+            let running = running.insert(
+                Running::begin(settings.clone(), self.gate.clone(), self.conf_dir.clone(), lease.clone()).await?,
+            );
             self.term.send_replace(Some(running.term.clone()));
             info!("Now the active RM");
             Err::<std::convert::Infallible, _>(running.failure().await)
@@ -109,8 +111,10 @@ impl Seat {
         let loaded = tokio::task::spawn_blocking(move || RmSettings::load(&folder).map_err(|error| error.to_string()));
         match loaded.await.unwrap_or_else(|error| Err(error.to_string())) {
             Ok(loaded) => {
-                let RmSettings { policy, hosts, people, racks, allocation_file, .. } = loaded.settings;
-                *settings = RmSettings { policy, hosts, people, racks, allocation_file, ..settings.clone() };
+                let RmSettings { policy, hosts, security, racks, allocation_file, .. } = loaded.settings;
+                self.gate.refresh(|rights| *rights = security.rules.rights);
+                self.gate.forget_groups();
+                *settings = RmSettings { policy, hosts, racks, allocation_file, ..settings.clone() };
             }
             Err(why) => error!("The files cannot be used, so this RM goes on with what they last said: {why}"),
         }

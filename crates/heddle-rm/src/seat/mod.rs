@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use heddle_auth::Gate;
 use heddle_conf::{Address, RmSettings};
 use heddle_store::Election;
 use tokio::sync::watch;
@@ -28,6 +29,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(100);
 pub struct Seat {
     /// As at start-up.
     settings: RmSettings,
+    gate: Arc<Gate>,
     conf_dir: PathBuf,
     term: watch::Sender<Option<Arc<Term>>>,
     /// Whether it is to be active when it can. Administrators change this.
@@ -41,11 +43,12 @@ pub struct Seat {
 pub struct Tenure(Arc<Term>);
 
 impl Seat {
-    pub(crate) fn new(settings: RmSettings, conf_dir: PathBuf) -> std::io::Result<Seat> {
+    pub(crate) fn new(settings: RmSettings, gate: Gate, conf_dir: PathBuf) -> std::io::Result<Seat> {
         let electing = settings.ha.as_ref().and_then(|ha| Some((ha.election.as_ref()?, &ha.id)));
         let election = electing.map(|(election, id)| Election::start(election, id)).transpose()?;
         Ok(Seat {
-            rivals: Rivals::new(&settings),
+            rivals: Rivals::new(&settings, &gate),
+            gate: gate.into(),
             term: watch::Sender::default(),
             is_willing: watch::Sender::new(election.is_some()),
             election,
@@ -56,6 +59,10 @@ impl Seat {
 
     pub fn settings(&self) -> &RmSettings {
         &self.settings
+    }
+
+    pub fn gate(&self) -> &Arc<Gate> {
+        &self.gate
     }
 
     /// `None` for a standby.

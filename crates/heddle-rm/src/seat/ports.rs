@@ -37,11 +37,14 @@ pub(crate) async fn bind(settings: &RmSettings) -> Result<(Ports, TcpListener, A
     let (client, scheduler) = (bind_one(&settings.client).await?, bind_one(&settings.scheduler).await?);
     let (tracker, admin) = (bind_one(&settings.tracker).await?, bind_one(&settings.admin).await?);
     let web = bind_one(&settings.web_listen).await?;
-    announce(&settings.client, client.1, Some("submit apps, and kill any, as any user"));
+    let is_secure = settings.security.rules.kerberos.is_some();
+    let users = |powers| Some(powers).filter(|_| !is_secure);
+    announce(&settings.client, client.1, users("submit apps, and kill any, as any user"));
     announce(&settings.scheduler, scheduler.1, None);
-    announce(&settings.tracker, tracker.1, Some("join as a node"));
-    announce(&settings.admin, admin.1, Some("administer the cluster"));
-    announce(&settings.web_listen, web.1, Some("submit apps, kill any and change nodes, as any user"));
+    announce(&settings.tracker, tracker.1, users("join as a node"));
+    announce(&settings.admin, admin.1, users("administer the cluster"));
+    let reading = Some("read what no ACL hides").filter(|_| settings.web_access.login.admits_anonymous);
+    announce(&settings.web_listen, web.1, users("submit apps, kill any and change nodes, as any user").or(reading));
     let addresses =
         Addresses { client: client.1, scheduler: scheduler.1, tracker: tracker.1, admin: admin.1, web: web.1 };
     Ok((Ports { client: client.0, scheduler: scheduler.0, tracker: tracker.0, admin: admin.0 }, web.0, addresses))
@@ -53,7 +56,7 @@ impl Ports {
         tasks.spawn(serve(self.client, seat.clone(), |term| &term.clients, limits, stop.clone()));
         tasks.spawn(serve(self.scheduler, seat.clone(), |term| &term.masters, limits, stop.clone()));
         tasks.spawn(serve(self.tracker, seat.clone(), |term| &term.tracker, limits, stop.clone()));
-        tasks.spawn(rpc::serve(self.admin, Arc::new(AdminPort::new(seat.clone())), limits, stop.clone()));
+        tasks.spawn(rpc::serve(self.admin, Arc::new(AdminPort { seat: seat.clone() }), limits, stop.clone()));
     }
 }
 
@@ -101,7 +104,7 @@ async fn bind_one(address: &Address) -> Result<(TcpListener, SocketAddr), Proble
 fn announce(address: &Address, local: SocketAddr, powers: Option<&str>) {
     let key = &address.source.key;
     match powers {
-        None => info!("{key} is {local}, open to AMs that have a token"),
+        None => info!("{key} is {local}, open to those who log in"),
         Some(powers) if local.ip().is_loopback() => info!("{key} is {local}: anyone on this machine may {powers}"),
         Some(powers) => warn!("{key} is {local}: anyone who can reach it may {powers}"),
     }

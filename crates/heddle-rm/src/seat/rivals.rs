@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
+use heddle_auth::{Gate, Protection};
 use heddle_conf::{Address, RmAddresses, RmSettings};
 use heddle_wire::rpc::{CallError, Client, Login, Timeouts, class};
 use heddle_wire::{proto, protocol};
 use tokio::sync::Mutex;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
-
-use crate::access::own_user;
 
 /// A leader that is slower than this is taken for frozen.
 const PATIENCE: Duration = Duration::from_secs(1);
@@ -18,16 +17,17 @@ const FRESH_FOR: Duration = Duration::from_millis(100);
 
 pub(super) struct Rivals {
     all: Vec<RmAddresses>,
-    user: String,
+    login: Login,
+    protection: Vec<Protection>,
     /// With the time when it was asked for.
     last_answer: Mutex<Option<(Instant, Option<Address>)>>,
 }
 
 impl Rivals {
-    pub(super) fn new(settings: &RmSettings) -> Rivals {
+    pub(super) fn new(settings: &RmSettings, gate: &Gate) -> Rivals {
         let others = settings.ha.iter().flat_map(|ha| ha.rms.iter().filter(|rm| rm.id != ha.id));
-        let user = own_user().unwrap_or_else(|| "yarn".to_owned());
-        Rivals { all: others.cloned().collect(), user, last_answer: Mutex::default() }
+        let (login, protection) = (Login::to_rm(gate), gate.protection().into());
+        Rivals { all: others.cloned().collect(), login, protection, last_answer: Mutex::default() }
     }
 
     /// Its web address.
@@ -46,7 +46,9 @@ impl Rivals {
     }
 
     async fn ask_all(&self) -> Option<Address> {
-        let mut calls: JoinSet<_> = self.all.iter().map(|rm| ask(rm.clone(), self.user.clone())).collect();
+        let client = |rm: &RmAddresses| Client::new(rm.admin.to_string(), protocol::FAILOVER, self.login.clone());
+        let ask = |rm: &RmAddresses| ask(client(rm).with_protection(&self.protection), rm.web.clone());
+        let mut calls: JoinSet<_> = self.all.iter().map(ask).collect();
         while let Some(answer) = calls.join_next().await {
             if let Ok(Some(web)) = answer {
                 return Some(web);
@@ -56,14 +58,13 @@ impl Rivals {
     }
 }
 
-async fn ask(rm: RmAddresses, user: String) -> Option<Address> {
-    let client = Client::new(rm.admin.to_string(), protocol::FAILOVER, Login::User(user));
+async fn ask(client: Client, web: Address) -> Option<Address> {
     let mut client = client.with_timeouts(Timeouts { connect: PATIENCE, call: PATIENCE });
     let is_active = match client.call("getServiceStatus", &proto::Empty {}).await {
         Ok(proto::RoleReply { role, .. }) => role == i32::from(proto::Role::Active),
         // Hadoop's RM tells only its administrators. It is alive, at least.
         Err(error @ CallError::Remote(_)) => error.is(class::ACCESS_CONTROL),
-        Err(CallError::Transport(_)) => false,
+        Err(CallError::Transport(_) | CallError::Kerberos(_)) => false,
     };
-    is_active.then_some(rm.web)
+    is_active.then_some(web)
 }

@@ -4,33 +4,38 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_sched::Name;
+use heddle_auth::{Gate, Identity};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::{proto, protocol};
 use tokio::time::timeout;
-use tracing::info;
 
 use super::Seat;
-use crate::access::Admins;
-use crate::groups::Groups;
+use crate::access::{audit_change, check_admin};
 
 /// Less than `yarn rmadmin` waits.
 const TRANSITION_PATIENCE: Duration = Duration::from_secs(15);
+const ROLE_METHODS: [&str; 5] =
+    ["getServiceStatus", "monitorHealth", "transitionToActive", "transitionToStandby", "transitionToObserver"];
 
 pub(super) struct AdminPort {
-    seat: Arc<Seat>,
-    /// These two are for a standby, and are as the files were at start-up.
-    admins: Admins,
-    groups: Groups,
+    pub(super) seat: Arc<Seat>,
 }
 
 impl Service for AdminPort {
-    type Caller = Name;
+    type Caller = Identity;
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::ADMIN, protocol::FAILOVER];
-    const AUTH: Auth<Self> = Auth::Open(|_, user| user.into());
+    const AUTH: Auth<Self> = Auth::User(|_, who| Ok(who));
 
-    async fn call(&self, user: &mut Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+    fn protocol_of(method: &str) -> &'static str {
+        if ROLE_METHODS.contains(&method) { protocol::FAILOVER } else { protocol::ADMIN }
+    }
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.seat.gate)
+    }
+
+    async fn call(&self, user: &mut Identity, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let seat = &*self.seat;
         match method {
             "getServiceStatus" => {
@@ -43,11 +48,14 @@ impl Service for AdminPort {
             },
             "transitionToActive" | "transitionToStandby" => {
                 self.check_order(user, method, &decode(request)?).await?;
-                info!(user = &**user, "Ordered to {method}");
                 let done = if method == "transitionToActive" { self.lead().await } else { self.stand_down().await };
+                audit_change(user, method, &done);
                 done.map(|()| Bytes::new())
             }
-            "transitionToObserver" => Err(RpcError::transition_failed("Does not support transition to Observer")),
+            "transitionToObserver" => {
+                self.check_order(user, method, &decode(request)?).await?;
+                Err(RpcError::transition_failed("Does not support transition to Observer"))
+            }
             _ => {
                 let term = seat.active().ok_or_else(|| seat.standby_error())?;
                 let reply = term.over.run_until_cancelled(term.admin.call(user, method, request)).await;
@@ -58,15 +66,15 @@ impl Service for AdminPort {
 }
 
 impl AdminPort {
-    pub(super) fn new(seat: Arc<Seat>) -> AdminPort {
-        AdminPort { admins: Admins::new(&seat.settings.people), groups: Groups::new(&seat.settings.people), seat }
-    }
-
-    async fn check_order(&self, user: &Name, method: &str, order: &proto::TransitionRequest) -> Result<(), RpcError> {
-        let term = self.seat.active();
-        let (admins, groups) =
-            term.as_ref().map_or((&self.admins, &self.groups), |term| (&term.cluster.admins, &term.cluster.groups));
-        admins.check(groups, user, method).await.map_err(|refusal| RpcError::access_control(refusal.message))?;
+    async fn check_order(
+        &self,
+        user: &Identity,
+        method: &str,
+        order: &proto::TransitionRequest,
+    ) -> Result<(), RpcError> {
+        check_admin(&self.seat.gate, user, method)
+            .await
+            .map_err(|refusal| RpcError::access_control(refusal.message))?;
         if self.seat.settings.ha.is_none() {
             return Err(RpcError::transition_failed("This RM is alone: see yarn.resourcemanager.ha.enabled"));
         }

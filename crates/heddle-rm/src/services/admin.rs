@@ -4,55 +4,58 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use heddle_conf::{HostLists, People};
-use heddle_sched::Name;
-use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
-use heddle_wire::{BadMessage, ToModel, proto, protocol};
-use tracing::{info, warn};
+use heddle_auth::{Identity, Rights};
+use heddle_conf::{HostLists, SecuritySettings};
+use heddle_wire::rpc::{RpcError, decode, encode};
+use heddle_wire::{BadMessage, ToModel, proto};
 
 use super::{attributes, labels, unchanged, unsupported};
+use crate::access::{audit_change, check_admin};
 use crate::cluster::Cluster;
 use crate::inbox::handled;
 use crate::nodes::Leaving;
 
 pub(crate) struct AdminService(pub(crate) Arc<Cluster>);
 
-impl Service for AdminService {
-    type Caller = Name;
-
-    const PROTOCOLS: &'static [&'static str] = &[protocol::ADMIN];
-    const AUTH: Auth<Self> = Auth::Open(|_, user| user.into());
-
-    async fn call(&self, user: &mut Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+impl AdminService {
+    pub(crate) async fn call(&self, user: &Identity, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let cluster = &*self.0;
         if method == "getGroupsForUser" {
             let request: proto::GroupsRequest = decode(request)?;
-            return Ok(encode(&proto::GroupsReply { groups: cluster.groups.of(&request.user.into()).await.to_vec() }));
+            return Ok(encode(&proto::GroupsReply {
+                groups: cluster.gate.groups(&request.user.into()).await.to_vec(),
+            }));
         }
-        cluster.admins.check(&cluster.groups, user, method).await?;
+        check_admin(&cluster.gate, user, method).await?;
         if method == "checkForDecommissioningNodes" {
             let nodes = cluster.draining_nodes().iter().map(|link| (&link.id).into()).collect();
             return Ok(encode(&proto::DecommissioningReply { nodes }));
         }
         let _turn = cluster.administration.lock().await;
         let outcome = self.change(method, request).await;
-        match &outcome {
-            Ok(()) => info!(user = &**user, "Did {method}"),
-            Err(error) => warn!(user = &**user, error = error.message, "Refused an administrator's call"),
-        }
+        audit_change(user, method, &outcome);
         outcome.map(|()| Bytes::new())
     }
-}
 
-impl AdminService {
     async fn change(&self, method: &str, request: Bytes) -> Result<(), RpcError> {
         let cluster = &*self.0;
-        let read_people = async || cluster.read_files(People::load).await.map_err(unchanged);
+        let refresh = async |take: fn(&mut Rights, Rights)| {
+            let new = cluster.read_files(SecuritySettings::load_rights).await.map_err(unchanged)?;
+            cluster.gate.refresh(|rights| take(rights, new));
+            Ok(())
+        };
         match method {
             "refreshQueues" => cluster.refresh_queues().await.map_err(unchanged),
             "refreshClusterMaxPriority" => cluster.refresh_maximum_priority().await.map_err(unchanged),
-            "refreshAdminAcls" => read_people().await.map(|new| *cluster.admins.acl.write() = new.admin_acl),
-            "refreshUserToGroupsMappings" => read_people().await.map(|new| cluster.groups.reset(new)),
+            "refreshAdminAcls" => refresh(|rights, new| rights.admin_acl = new.admin_acl).await,
+            "refreshSuperUserGroupsConfiguration" => refresh(|rights, new| rights.proxy_users = new.proxy_users).await,
+            "refreshServiceAcls" if cluster.settings.security.rules.rights.services.is_empty() => {
+                Err(unchanged("Service Authorization (hadoop.security.authorization) not enabled."))
+            }
+            "refreshServiceAcls" => refresh(|rights, new| rights.services = new.services).await,
+            "refreshUserToGroupsMappings" => {
+                refresh(|rights, new| rights.groups = new.groups).await.map(|()| cluster.gate.forget_groups())
+            }
             "refreshNodes" => self.refresh_nodes(decode(request)?).await,
             "updateNodeResource" => self.resize_nodes(decode(request)?).await,
             "addToClusterNodeLabels" => cluster.change_labels(labels::add(cluster, decode(request)?)).await,

@@ -59,7 +59,7 @@ impl AppChanges<'_> {
             let absent = || RpcError::yarn(format!("{app} cannot be moved: the queue {name:.256} does not exist"));
             let path = books.queue(books.find_queue(name).ok_or_else(absent)?).path.clone();
             let may_enter = || Destination::find(&books, &path).is_some_and(|queue| viewer.may_enter(&books, &queue));
-            if cluster.settings.acls_enabled && !may_enter() {
+            if cluster.gate.enforces_acls() && !may_enter() {
                 return Err(viewer.refused(format_args!("move {app} to the queue {path}")));
             }
             path.to_string()
@@ -102,7 +102,7 @@ impl AppChanges<'_> {
     fn check_priority(&self, record: &AppRecord, priority: i32) -> Result<(), RpcError> {
         let AppReports { cluster, viewer } = self.0;
         let books = cluster.books.read();
-        match Destination::find(&books, &record.queue).filter(|_| cluster.settings.acls_enabled) {
+        match Destination::find(&books, &record.queue).filter(|_| cluster.gate.enforces_acls()) {
             Some(queue) if !viewer.may_use_priority(&books, queue.policy, priority) => {
                 Err(viewer.refused(format_args!("give {} the priority {priority}", record.id())))
             }

@@ -99,7 +99,9 @@ impl AppReports<'_> {
         wanted: impl Fn(&AppLink, &AppRecord) -> bool,
     ) -> Bytes {
         let candidates = self.cluster.candidates(terms).flatten();
-        let mut found: Vec<_> = candidates.filter(|(link, record)| wanted(link, record)).collect();
+        let mut found: Vec<_> = candidates
+            .filter(|(link, record)| wanted(link, record) && self.cluster.lists(self.viewer, link, record))
+            .collect();
         found.sort_unstable_by_key(|(_, record)| record.id());
         found.truncate(limit);
         list(self.cluster, field, &found, |(link, record)| Some(self.report(link, record))).await
@@ -134,7 +136,7 @@ impl AppReports<'_> {
             .await)
     }
 
-    pub(super) fn may_view(&self, link: &AppLink, record: &AppRecord) -> bool {
+    pub(crate) fn may_view(&self, link: &AppLink, record: &AppRecord) -> bool {
         self.cluster.allows(self.viewer, proto::Access::View, link, record)
     }
 
@@ -177,6 +179,10 @@ impl AppReports<'_> {
             name: Some(submission.name.clone()),
             master_host: or_unknown(master_host),
             master_port: Some(master_port.unwrap_or(-1)),
+            client_token: app
+                .is_open
+                .then(|| self.cluster.client_token(link, record, &self.viewer.identity.full_name))
+                .flatten(),
             state: Some(proto::AppState::from(app.state).into()),
             started: Some(app.submitted_at.0),
             submitted: Some(app.submitted_at.0),
@@ -227,7 +233,7 @@ impl AppReports<'_> {
 
     fn container_report(&self, record: &AppRecord, grant: &Grant, granted_at: Time) -> Option<proto::ContainerReport> {
         let node = self.cluster.nodes.read().get(grant.node)?.clone();
-        let http_address = format!("http://{}", node.http_address());
+        let http_address = format!("{}://{}", self.cluster.settings.web_access.http.scheme, node.http_address());
         Some(proto::ContainerReport {
             id: Some(grant.id.into()),
             size: Some(proto::Resource::new(grant.spec.size, self.cluster.resource_types())),

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use heddle_auth::{Gate, Identity};
 use heddle_model::AppId;
-use heddle_sched::Name;
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::{proto, protocol};
 use tokio::sync::OwnedSemaphorePermit;
@@ -12,11 +12,14 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::app_changes::AppChanges;
 use super::app_reports::AppReports;
 use super::reservations::Reservations;
-use super::{BYTES_PER_OP, attributes, cluster_reports, labels, queue_reports, submit, unsupported};
+use super::{BYTES_PER_OP, attributes, changes, cluster_reports, labels, queue_reports, submit, unsupported};
+use crate::access::{audit_change, check_login};
 use crate::cluster::Cluster;
 
 /// A submission is also charged to its queue. This only keeps one user from sending them without end.
 const SUBMISSION_OPS: u64 = 10;
+/// Each costs a write to the store, and is priced as a submission is.
+const STORED: [&str; 3] = ["submitApplication", "getDelegationToken", "renewDelegationToken"];
 const LISTINGS: [&str; 12] = [
     "getApplications",
     "getAttributesToNodes",
@@ -37,39 +40,48 @@ const ADMISSIONS: [&str; 2] = ["submitReservation", "updateReservation"];
 pub(crate) struct ClientService(pub(crate) Arc<Cluster>);
 
 impl Service for ClientService {
-    type Caller = Name;
+    type Caller = Identity;
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::CLIENT];
-    const AUTH: Auth<Self> = Auth::Open(|_, user| user.into());
+    const AUTH: Auth<Self> =
+        Auth::UserOrDelegate(|_, who| Ok(who), |service, identifier, from| service.0.delegate(identifier, from));
 
-    fn admit(&self, user: &Name) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.0.gate)
+    }
+
+    fn admit(&self, Identity { user, .. }: &Identity) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
         let most = self.0.settings.connections_per_user;
         let why =
             || format!("User {user:.256} has the {most} connections that heddle.limits.connections-per-user allows");
         self.0.budgets.of(user, self.0.now()).connect().map(Some).ok_or_else(|| RpcError::access_control(why()))
     }
 
-    async fn call(&self, user: &mut Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+    async fn call(&self, user: &mut Identity, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let (cluster, asked) = (&*self.0, request.len());
-        let budget = cluster.budgets.of(user, cluster.now());
+        let budget = cluster.budgets.of(&user.user, cluster.now());
         let is_large = LISTINGS.contains(&method) || ADMISSIONS.contains(&method);
         let purse = if is_large { &budget.large } else { &budget.small };
         let turn = match method {
             "forceKillApplication" | "failApplicationAttempt" | "deleteReservation" => None,
             _ => Some(purse.turn(cluster).await),
         };
-        let own_price = if method == "submitApplication" { SUBMISSION_OPS } else { 1 };
+        let own_price = if STORED.contains(&method) { SUBMISSION_OPS } else { 1 };
         turn.as_ref().inspect(|_| purse.charge(own_price + (asked / BYTES_PER_OP) as u64, cluster.now()));
         // A large call keeps the turn until it is paid for, or all that wait would start on the same credit.
         let _turn = turn.filter(|_| is_large);
-        let reply = self.answer(user, method, request).await?;
+        let change = changes::describe(method, &request);
+        change.as_ref().map(|_| check_login(&cluster.gate, user, method)).transpose()?;
+        let outcome = self.answer(user, method, request).await;
+        change.inspect(|change| audit_change(user, change, &outcome));
+        let reply = outcome?;
         purse.charge((reply.len() / BYTES_PER_OP) as u64, cluster.now());
         Ok(reply)
     }
 }
 
 impl ClientService {
-    async fn answer(&self, user: &Name, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
+    async fn answer(&self, user: &Identity, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let cluster = &*self.0;
         let viewer = &cluster.user(user).await;
         let apps = AppReports { cluster, viewer };
@@ -77,7 +89,7 @@ impl ClientService {
         let done = |()| Bytes::new();
         Ok(match method {
             "getNewApplication" => encode(&self.new_app()),
-            "submitApplication" => submit::submit(cluster, viewer, decode(request)?).await.map(done)?,
+            "submitApplication" => submit::submit(&self.0, viewer, decode(request)?).await.map(done)?,
             "forceKillApplication" => encode(&changes.kill(decode(request)?).await?),
             "failApplicationAttempt" => changes.fail_attempt(&decode(request)?).await.map(done)?,
             "signalToContainer" => changes.signal(decode(request)?).map(done)?,
@@ -105,6 +117,17 @@ impl ClientService {
             "getAttributesToNodes" => encode(&attributes::by_name(cluster, &decode(request)?)),
             "getNewReservation" | "submitReservation" | "updateReservation" | "deleteReservation"
             | "listReservations" => Reservations { cluster, user: viewer }.call(method, request).await?,
+            "getDelegationToken" => {
+                let request: proto::NewTokenRequest = decode(request)?;
+                encode(&proto::NewTokenReply { token: Some(cluster.issue_token(viewer, &request.renewer).await?) })
+            }
+            "renewDelegationToken" => {
+                let expires = cluster.renew_token(viewer, &decode::<proto::TokenRequest>(request)?.token).await?;
+                encode(&proto::RenewalReply { expires: expires.0.cast_unsigned() })
+            }
+            "cancelDelegationToken" => {
+                cluster.cancel_token(viewer, &decode::<proto::TokenRequest>(request)?.token).await.map(done)?
+            }
             "getResourceProfiles" | "getResourceProfile" => {
                 let class = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
                 return Err(RpcError::new(class, "Resource profiles are not enabled"));

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use heddle_auth::Gate;
 use heddle_core::{AppRecord, Endpoint, Event};
 use heddle_model::{AttemptId, AttemptState, Calculator};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
@@ -41,6 +42,10 @@ impl Service for MasterService {
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::MASTER];
     const AUTH: Auth<Self> = Auth::Token(MasterService::identify);
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.cluster.gate)
+    }
 
     fn admit(&self, master: &Master) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
         let why = |_| format!("{} has the {CONNECTIONS_PER_APP} connections that one app may", master.attempt.app);
@@ -159,6 +164,7 @@ impl MasterService {
             pace: std::mem::take(&mut conversation.pace),
             ..Conversation::default()
         };
+        let client_key = cluster.client_key(&master.app, attempt).map(|key| key.secret().clone());
         let books = cluster.books.read();
         let counts_cores = books.policy().calculator == Calculator::Dominant;
         let counted =
@@ -166,6 +172,7 @@ impl MasterService {
         let maximum = books.maximum_allocation(Asker::of(&cluster.settings, &books, &record).queue);
         let reply = proto::RegisterMasterReply {
             maximum_size: Some(proto::Resource::new(maximum, cluster.resource_types())),
+            client_key,
             acls,
             queue: Some(record.queue.to_string()),
             counted: counted.map(Into::into).collect(),

@@ -6,6 +6,7 @@ mod app_changes;
 mod app_reports;
 mod asks;
 mod attributes;
+mod changes;
 mod client;
 mod cluster_reports;
 mod constraints;

@@ -17,7 +17,7 @@ const REPORT: u32 = 1;
 const APPS: u32 = 7;
 
 pub(super) fn rights(cluster: &Cluster, user: &User) -> proto::QueueRightsReply {
-    let (books, is_open) = (cluster.books.read(), !cluster.settings.acls_enabled);
+    let (books, is_open) = (cluster.books.read(), !cluster.gate.enforces_acls());
     let queues = books.queues().map(|(key, queue)| {
         let submit = (is_open || user.is_submitter(&books, key)).then_some(proto::QueueRight::Submit.into());
         let administer = (is_open || user.administers(&books, key)).then_some(proto::QueueRight::Administer.into());

@@ -56,7 +56,9 @@ impl Reservations<'_> {
     }
 
     pub(crate) fn may_list(&self, plan: &str) -> bool {
-        self.plan(plan, Right::List, None).is_ok()
+        let books = self.cluster.books.read();
+        let plan = books.find_queue(plan.trim()).and_then(|key| books.queue(key).policy.plan.as_deref());
+        plan.is_some_and(|plan| self.has(Right::List, plan))
     }
 
     async fn submit(&self, request: proto::ReserveRequest) -> Result<(), RpcError> {
@@ -148,16 +150,18 @@ impl Reservations<'_> {
         let Some((queue, plan)) = queue.and_then(|queue| Some((queue, queue.policy.plan.as_deref()?))) else {
             return Err(RpcError::yarn(Refused::NoPlan(name.to_owned()).to_string()));
         };
-        let is_allowed = !self.cluster.settings.reservation_acls_enabled
-            || about.is_some_and(|reservation| reservation.user == self.user.name)
-            || [right, Right::Administer].iter().any(|right| self.user.is_in(right.acl(plan)));
-        match is_allowed {
+        match self.has(right, plan) || about.is_some_and(|reservation| reservation.user == self.user.name) {
             true => Ok(queue.path.clone()),
             false => {
                 let right = format!("{right:?}").to_lowercase();
                 Err(self.user.refused(format_args!("{right} reservations in queue {}", queue.path)))
             }
         }
+    }
+
+    fn has(&self, right: Right, plan: &PlanPolicy) -> bool {
+        !self.cluster.settings.reservation_acls_enabled
+            || [right, Right::Administer].iter().any(|right| self.user.is_in(right.acl(plan)))
     }
 
     async fn send(&self, id: ReservationId, done: &str, event: Event) -> Result<(), RpcError> {

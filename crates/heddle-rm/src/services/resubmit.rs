@@ -44,7 +44,7 @@ async fn find_queue(cluster: &Cluster, app: &Submission, named: &str) -> String 
     if named.starts_with("root.") || cluster.books.read().find_queue(named).is_some() {
         return named.to_owned();
     }
-    let groups = cluster.groups.of(&app.user).await;
+    let groups = cluster.gate.groups(&app.user).await;
     let request = PlacementRequest { user: &app.user, groups: &groups, app_name: &app.name, queue: named };
     let books = cluster.books.read();
     books.policy().placement.place(&request, &*books).unwrap_or_else(|_| named.to_owned())

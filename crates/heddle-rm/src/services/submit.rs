@@ -15,6 +15,7 @@ use super::asks::{self, ANY, Asker};
 use crate::access::{Destination, User};
 use crate::cluster::Cluster;
 use crate::stored::AppCopy;
+use crate::tokens::Tended;
 
 const LONGEST_APP_TYPE: usize = 20;
 /// For an app's name and its queue's. Both are kept after it ends, and are in every listing.
@@ -22,7 +23,7 @@ const LONGEST_NAME: usize = 4096;
 /// How long the reply waits for bandwidth. The app then stays ACCEPTED, with the reason.
 const LONGEST_HOLD: Duration = Duration::from_secs(10);
 
-pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::SubmitRequest) -> Result<(), RpcError> {
+pub(super) async fn submit(cluster: &Arc<Cluster>, user: &User, request: proto::SubmitRequest) -> Result<(), RpcError> {
     let mut context = request.submission.unwrap_or_default();
     let id = context.app.to_model()?;
     // A client that lost the reply submits again.
@@ -32,15 +33,24 @@ pub(super) async fn submit(cluster: &Cluster, user: &User, request: proto::Submi
     cluster.journal.check()?;
     let copy = cluster.journal.is_on().then(|| AppCopy::new(cluster, &user.name, context.clone())).transpose()?;
     let launch = context.master_launch.take().unwrap_or_default();
-    Credentials::read(launch.credentials())
+    let credentials = Credentials::read(launch.credentials())
         .map_err(|error| RpcError::yarn(format!("The tokens of {id} cannot be read: {error}")))?;
     let needs_groups = cluster.books.read().policy().placement.needs_groups();
-    let groups = if needs_groups { cluster.groups.of(&user.name).await } else { user.groups.clone() };
-    let submission = read(cluster, &User { name: user.name.clone(), groups }, id, &context)?;
+    let groups = if needs_groups { cluster.gate.groups(&user.name).await } else { user.groups.clone() };
+    let submitter = User { name: user.name.clone(), groups, identity: user.identity.clone() };
+    let mut submission = read(cluster, &submitter, id, &context)?;
+    let mut tokens = Tended::new(id, user.name.clone(), &credentials, context.cancel_tokens());
+    if submission.rejection.is_none() {
+        submission.rejection = tokens.confirm(cluster).await.err();
+    }
+    let tokens = submission.rejection.is_none().then_some(tokens);
     let receipt = {
         // Whoever finds the app in the table finds it in the inbox too.
         let mut apps = cluster.apps.write();
-        apps.insert(id, launch, copy).then(|| cluster.inbox.send(Event::Submitted(Arc::new(submission))))
+        apps.insert(id, launch, copy).map(|link| {
+            tokens.into_iter().for_each(|tokens| tokens.start(cluster, &link));
+            cluster.inbox.send(Event::Submitted(Arc::new(submission)))
+        })
     };
     let Some(mut receipt) = receipt else { return await_first(cluster).await };
     receipt.handled().await;
@@ -81,7 +91,7 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
     let leaf = open.map_or(queue.as_str(), |leaf| &books.queue(leaf).path);
     let destination = Destination::find(&books, leaf).filter(|_| rejection.is_none());
     let mut priority = context.priority.map(|priority| priority.value());
-    if let Some(destination) = destination.as_ref().filter(|_| settings.acls_enabled) {
+    if let Some(destination) = destination.as_ref().filter(|_| cluster.gate.enforces_acls()) {
         priority = check_access(&books, user, destination, priority)
             .map_err(|what| user.refused(format_args!("submit {id} to queue {queue}{what}")))?;
     }

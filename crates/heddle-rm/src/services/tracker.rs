@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use heddle_auth::Gate;
 use heddle_core::Exit;
 use heddle_model::{ContainerId, ExitStatus, NodeState, Time};
 use heddle_wire::fields::Put;
@@ -41,7 +42,11 @@ impl Service for TrackerService {
     type Caller = ();
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::TRACKER];
-    const AUTH: Auth<Self> = Auth::Open(|_, _| ());
+    const AUTH: Auth<Self> = Auth::User(|service, who| Ok(service.0.gate.check_node(&who)?));
+
+    fn gate(&self) -> Option<&Gate> {
+        Some(&self.0.gate)
+    }
 
     async fn call(&self, (): &mut (), method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let (reply, receipt) = match method {
@@ -67,9 +72,15 @@ impl TrackerService {
         };
         link.heard.renew(&cluster.ticks);
         cluster.note_uploads(&id, running.iter().copied().chain(exited.iter().map(|exit| exit.0)), &request.uploads);
+        status.keep_alive_apps.iter().flat_map(ToModel::to_model).for_each(|app| cluster.keep_tokens_of(app));
         let offer = Offer::read(cluster, request.labels, request.attributes);
+        let news =
+            cluster.renewals.as_ref().map(|all| all.replacements.read().news(request.credentials_version.unwrap_or(0)));
+        let (credentials_version, app_credentials) = news.unzip();
         let keys = cluster.keys.read();
         let reply = proto::HeartbeatReply {
+            credentials_version,
+            app_credentials: app_credentials.unwrap_or_default(),
             labels_accepted: offer.label.is_some().then_some(offer.is_label_known),
             attributes_accepted: offer.attributes.is_some().then_some(true),
             diagnostics: offer.complaint.clone(),

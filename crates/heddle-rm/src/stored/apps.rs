@@ -143,7 +143,9 @@ pub(super) fn write_attempt(cluster: &Cluster, record: &AppRecord, at: usize) ->
         id: Some(attempt.id.into()),
         master,
         // Without these, even if they are empty, Hadoop's RM does not let the AM back in.
-        credentials: Some(Credentials::default().to_bytes()),
+        credentials: Some(
+            end.map_or_else(|| cluster.attempt_credentials(attempt.id), |_| Credentials::default()).to_bytes(),
+        ),
         state: end.map(Into::into),
         final_tracking_url: Some(cut(cluster, url.filter(|_| has_unregistered).unwrap_or(UNKNOWN))),
         diagnostics: Some(cut(cluster, &attempt.diagnostics)),

@@ -8,6 +8,7 @@ use heddle_core::{AppRecord, Event, Recovered};
 use heddle_model::{AppId, AttemptId, AttemptState, ExitStatus, ReservationId, Time};
 use heddle_plan::Kept;
 use heddle_store::{Change, Contents, Error, Key};
+use heddle_wire::Credentials;
 use prost::Message;
 use tracing::{error, info};
 
@@ -15,6 +16,7 @@ use super::recall::{self, Recalled};
 use super::{AppCopy, Entry, own, reservations, roster};
 use crate::cluster::Cluster;
 use crate::keys;
+use crate::tokens::Tended;
 
 /// What an RM starts from.
 pub(crate) struct Origin {
@@ -60,7 +62,7 @@ pub(super) fn follows_heddle(contents: &Contents) -> Option<own::Term> {
 }
 
 /// The core must have had a turn, and no event but labels. Nothing may be served until the journal is flushed.
-pub(crate) async fn restore(cluster: &Cluster, contents: Contents) {
+pub(crate) async fn restore(cluster: &Arc<Cluster>, contents: Contents) {
     let settings = cluster.settings.store.as_ref().expect("there is a store");
     let last = follows_heddle(&contents);
     let mut is_roster_whole = last.as_ref().is_some_and(|last| last.is_roster_whole);
@@ -77,6 +79,9 @@ pub(crate) async fn restore(cluster: &Cluster, contents: Contents) {
                 recall_reservation(cluster, plan, *id, record).map(|kept| recovered.reservations.push(kept))
             }
             Key::MasterKeys => keys::recall(cluster, record),
+            Key::DelegationKey(_) | Key::DelegationToken(_) | Key::DelegationSequence => {
+                cluster.delegations.lock().recall(&key, record)
+            }
             Key::Own(name) if name.starts_with(own::ROSTER_PAGE) && last.is_none() => {
                 cluster.journal.add(Entry::Ready(Change::Remove(key.clone())));
                 Ok(())
@@ -131,10 +136,15 @@ fn note_term(cluster: &Cluster, is_roster_whole: bool) {
     cluster.journal.add(Entry::Ready(Change::Put(Key::Own(own::TERM.to_owned()), term.encode_to_vec().into())));
 }
 
-fn admit(cluster: &Cluster, recalled: Recalled, original: Bytes, work_preserving: bool) -> AppRecord {
-    let Recalled { mut record, launch } = recalled;
+fn admit(cluster: &Arc<Cluster>, recalled: Recalled, original: Bytes, work_preserving: bool) -> AppRecord {
+    let Recalled { mut record, launch, cancels_tokens, client_key } = recalled;
     let copy = (!record.state.is_over()).then(|| AppCopy { original, last: Some(Arc::new(record.clone())) });
-    cluster.apps.write().insert(record.id(), launch, copy);
+    let credentials = Credentials::read(launch.credentials()).unwrap_or_default();
+    let link = cluster.apps.write().insert(record.id(), launch, copy);
+    if let Some(link) = link.filter(|_| !record.state.is_over()) {
+        link.state.lock().client_key = client_key;
+        Tended::new(record.id(), record.submission.user.clone(), &credentials, cancels_tokens).start(cluster, &link);
+    }
     if let Some(attempt) = record.attempts.last_mut().filter(|last| !work_preserving && !last.state.is_over()) {
         let attempt = Arc::make_mut(attempt);
         (attempt.state, attempt.finished_at) = (AttemptState::Failed, Some(cluster.now()));

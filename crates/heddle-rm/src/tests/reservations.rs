@@ -201,6 +201,7 @@ fn strangers_may_not_change_or_list_what_the_acls_keep_from_them() {
     assert!(world.listed("u1", "plan", "").is_err() && world.listed("u2", "plan", &id).is_err());
     assert_eq!(world.listed("u1", "plan", &id).unwrap()[0].user(), "u1");
     let view = crate::View(world.rig.cluster.clone());
-    let may_list = ["u1", "admin"].map(|user| world.rig.run(view.caller(user)).may_list_reservations("root.plan"));
+    let may_list =
+        ["u1", "admin"].map(|user| world.rig.run(view.caller(&user.into())).may_list_reservations("root.plan"));
     assert_eq!(may_list, [false, true]);
 }

@@ -51,8 +51,12 @@ impl Rig {
         let settings = RmSettings::load(folder).unwrap_or_else(|error| panic!("{error}")).settings;
         let (sender, launches) = mpsc::channel();
         let crank = runtime.block_on(async {
-            let cluster =
-                Arc::new(Cluster::new(settings, folder.to_owned(), &Origin::without_store(SystemTime::now().into())));
+            let cluster = Arc::new(Cluster::new(
+                settings.clone(),
+                super::gate(&settings),
+                folder.to_owned(),
+                &Origin::without_store(SystemTime::now().into()),
+            ));
             let driver = Arc::new(Driver::new(cluster.clone(), move |grant| sender.send(grant).unwrap()));
             tokio::spawn(liveness::watch(cluster.clone()));
             tokio::spawn(keys::roll(cluster.clone()));
@@ -109,7 +113,8 @@ impl Rig {
     }
 
     pub(super) fn admin(&mut self, method: &str, request: &impl Message) -> Result<(), RpcError> {
-        self.call_as(AdminService(self.cluster.clone()), ADMIN, method, request)
+        let service = AdminService(self.cluster.clone());
+        self.run(service.call(&ADMIN.into(), method, encode(request))).map(drop)
     }
 
     pub(super) fn tracker<R: Message + Default>(&mut self, method: &str, request: &impl Message) -> R {
@@ -144,8 +149,8 @@ impl Rig {
         method: &str,
         request: &impl Message,
     ) -> Result<R, RpcError> {
-        let Auth::Open(identify) = S::AUTH else { panic!("{method} needs a token") };
-        let mut caller = identify(&service, user);
+        let (Auth::User(admit) | Auth::UserOrDelegate(admit, _)) = S::AUTH else { panic!("{method} needs a token") };
+        let mut caller = admit(&service, user.into())?;
         decode(self.run(service.call(&mut caller, method, encode(request)))?)
     }
 }

@@ -177,7 +177,7 @@ impl Cluster {
     }
 
     pub(crate) fn proxy_url(&self, app: AppId) -> String {
-        format!("http://{}/proxy/{app}/", self.settings.web)
+        format!("{}://{}/proxy/{app}/", self.settings.web_access.http.scheme, self.settings.web)
     }
 }
 

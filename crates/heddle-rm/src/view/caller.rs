@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
+use heddle_auth::Identity;
 use heddle_model::{AppId, ContainerId, Resource};
 use heddle_wire::rpc::{RpcError, Service, class, decode, encode};
 use heddle_wire::{BadMessage, ToModel, proto};
 use prost::Message;
 
 use super::View;
-use crate::access::User;
+use crate::access::{User, check_login};
 use crate::cluster::Cluster;
 use crate::services::{AppReports, ClientService, Reservations};
 
@@ -37,9 +38,8 @@ pub enum DeclinedKind {
 }
 
 impl View {
-    /// The name is taken on trust, as on the RPC ports.
-    pub async fn caller(&self, user: &str) -> Caller {
-        Caller { cluster: self.0.clone(), user: Arc::new(self.0.user(&user.into()).await) }
+    pub async fn caller(&self, who: &Identity) -> Caller {
+        Caller { cluster: self.0.clone(), user: Arc::new(self.0.user(who).await) }
     }
 }
 
@@ -51,6 +51,17 @@ impl Caller {
     /// Fails for an app that is not known, or whose ACLs keep the caller from viewing it.
     pub fn check_view(&self, app: AppId) -> Result<(), Declined> {
         Ok(self.reports().find_for(proto::Access::View, app).map(drop)?)
+    }
+
+    /// The same for changing it.
+    pub fn check_modify(&self, app: AppId) -> Result<(), Declined> {
+        check_login(&self.cluster.gate, &self.user.identity, "an app's own server")?;
+        Ok(self.reports().find_for(proto::Access::Modify, app).map(drop)?)
+    }
+
+    /// For choosing what to show. Unlike a check, it is not audited.
+    pub fn may_view(&self, app: AppId) -> bool {
+        self.reports().find(app).is_ok_and(|(link, record)| self.reports().may_view(&link, &record))
     }
 
     /// Other users' too.
@@ -102,7 +113,7 @@ impl Caller {
     }
 
     pub(super) async fn call<R: Message + Default>(&self, method: &str, request: impl Message) -> Result<R, Declined> {
-        let (service, mut user) = (ClientService(self.cluster.clone()), self.user.name.clone());
+        let (service, mut user) = (ClientService(self.cluster.clone()), self.user.identity.clone());
         Ok(decode(service.call(&mut user, method, encode(&request)).await?)?)
     }
 

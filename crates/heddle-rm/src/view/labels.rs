@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use heddle_model::{NodeId, Resource};
 use heddle_sched::Name;
 use heddle_wire::proto;
-use heddle_wire::rpc::{Service, encode};
+use heddle_wire::rpc::encode;
 use prost::Message;
 
 use super::{Caller, Declined, View};
@@ -46,7 +46,7 @@ impl Caller {
     }
 
     async fn administer(&self, method: &str, request: impl Message) -> Result<(), Declined> {
-        AdminService(self.cluster.clone()).call(&mut self.user.name.clone(), method, encode(&request)).await?;
+        AdminService(self.cluster.clone()).call(&self.user.identity, method, encode(&request)).await?;
         Ok(())
     }
 }

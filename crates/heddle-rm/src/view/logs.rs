@@ -1,9 +1,9 @@
 //! Aggregated logs, and who may read them.
 
 use heddle_logs::{Archive, Owner};
-use heddle_model::Acl;
+use heddle_model::{Acl, AppId};
 
-use super::Caller;
+use super::{Caller, Declined};
 
 impl Caller {
     /// `None` where aggregation is off. It checks no ACL.
@@ -12,10 +12,11 @@ impl Caller {
     }
 
     /// For an app that the RM no longer knows, by what its uploads say of it.
-    pub fn may_read_logs_of(&self, owner: &Owner) -> bool {
-        !self.cluster.settings.acls_enabled
-            || *self.user.name == owner.user
-            || owner.view_acl.as_deref().is_some_and(|acl| self.user.is_in(&Acl::parse(acl)))
-            || self.cluster.admins.include(&self.user)
+    pub fn check_logs_of(&self, app: AppId, owner: &Owner) -> Result<(), Declined> {
+        let (user, viewers) = (&self.user, owner.view_acl.as_deref().map_or(Acl::NOBODY, Acl::parse));
+        match self.cluster.gate.opens_app(&user.name, &user.groups, &owner.user, &viewers) {
+            true => Ok(()),
+            false => Err(user.refused(format_args!("see the logs of {app} (VIEW_APP)")).into()),
+        }
     }
 }

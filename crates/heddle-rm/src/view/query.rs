@@ -62,6 +62,7 @@ impl Caller {
             }
             for (link, record) in piece {
                 if query.passes(&record)
+                    && self.cluster.lists(&self.user, &link, &record)
                     && waiting.as_ref().is_none_or(|waiting| waiting.contains(&record.id()))
                     && queue.as_ref().is_none_or(|queue| is_within(&record.queue, queue))
                     && text.as_ref().is_none_or(|text| mentions(&record, text))

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Index;
 use std::sync::Arc;
 
+use heddle_auth::Gate;
 use heddle_conf::RmSettings;
 use heddle_model::{AppState, NodeState, Resource, Time};
 use heddle_sched::{Partition, QueueShare, Usage};
@@ -69,9 +70,8 @@ impl View {
         (total, books.queue(books.root()).share().clone())
     }
 
-    /// The user that the RM runs as.
-    pub fn own_user(&self) -> Option<&str> {
-        self.0.admins.own_user.as_deref()
+    pub fn gate(&self) -> &Gate {
+        &self.0.gate
     }
 
     /// The queue of each running app, and when it was launched. It walks them all without yielding.

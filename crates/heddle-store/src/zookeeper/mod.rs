@@ -50,7 +50,7 @@ impl ZkStore {
         ZkStore {
             settings: settings.clone(),
             epochs,
-            layout: Layout::new(&settings.parent_path, settings.split_index),
+            layout: Layout::new(&settings.parent_path, settings.split_index, settings.token_split_index),
             acl: session::acl(&settings.zookeeper.acl),
             login: fence::own_login(writer),
             term: None,

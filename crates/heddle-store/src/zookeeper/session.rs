@@ -11,10 +11,24 @@ pub(crate) async fn connect(settings: &ZkSettings, own: Option<&ZkLogin>) -> Res
     for login in settings.logins.iter().chain(own) {
         connector = connector.with_auth(&login.scheme, login.secret.as_bytes());
     }
+    #[cfg(feature = "zookeeper-kerberos")]
+    if let Some(kerberos) = &settings.kerberos {
+        connector = connector.with_sasl(log_in(kerberos).await?);
+    }
     connector.connect(&settings.address).await.map_err(|error| match error {
         zk::Error::NoHosts | zk::Error::Timeout => Error::Unavailable("no server answers".to_owned()),
         other => failure("logging in", other),
     })
+}
+
+/// The client shows whichever ticket the process's default cache has, so this puts the right one there.
+#[cfg(feature = "zookeeper-kerberos")]
+async fn log_in(kerberos: &heddle_conf::ZkKerberos) -> Result<zk::GssapiSaslOptions, Error> {
+    let principal = heddle_auth::own_principal(&kerberos.principal, None).await;
+    let ticket = async { heddle_auth::Initiator::into_default_cache(&principal, &kerberos.keytab)?.principal().await };
+    ticket.await.map_err(|why| Error::Unavailable(format!("cannot log in as {principal}: {why}")))?;
+    let options = zk::SaslOptions::gssapi().with_username(kerberos.service.clone());
+    Ok(kerberos.server_host.clone().into_iter().fold(options, zk::GssapiSaslOptions::with_hostname))
 }
 
 pub(crate) fn acl(grants: &[ZkGrant]) -> Vec<Acl> {

@@ -26,11 +26,13 @@ fn the_znodes_of_hadoops_rm_are_read() {
         (path.to_owned(), Bytes::from(BASE64_STANDARD.decode(data).unwrap()))
     };
     let znodes: BTreeMap<String, Bytes> = include_str!("../../samples/znodes.txt").lines().map(parse).collect();
-    let layout = Layout::new("/rmstore", 0);
+    let layout = Layout::new("/rmstore", 0, 0);
     assert_eq!(znodes[&layout.version], format_record(HADOOP_FORMAT));
     assert_eq!(znodes[&layout.heddle], format_record(OWN_FORMAT));
 
-    let records = layout.records(&znodes);
+    let is_delegation = |(key, _): &(Key, Bytes)| matches!(key, Key::DelegationKey(_) | Key::DelegationSequence);
+    let (delegation, records): (Vec<_>, Vec<_>) = layout.records(&znodes).into_iter().partition(is_delegation);
+    assert!([1, 2].map(Key::DelegationKey).iter().all(|key| delegation.iter().any(|(found, _)| found == key)));
     let [
         (Key::App(_), _),
         (Key::App(app), stored),
@@ -48,7 +50,7 @@ fn the_znodes_of_hadoops_rm_are_read() {
 
 #[test]
 fn an_app_stays_under_the_split_that_it_was_stored_with() {
-    let (split, flat) = (Layout::new("", 2), Layout::new("", 0));
+    let (split, flat) = (Layout::new("", 2, 2), Layout::new("", 0, 0));
     let mut tree = Tree::new(&split, ["/ZKRMStateRoot/RMAppRoot".to_owned()]);
     let group = "RMAppRoot/HIERARCHIES/2/application_17_00";
     let made = spelled(tree.put(&split, &Key::App(APP), Bytes::new()));
@@ -66,8 +68,26 @@ fn an_app_stays_under_the_split_that_it_was_stored_with() {
 }
 
 #[test]
+fn delegation_records_are_where_hadoop_has_them_under_any_split() {
+    let (split, flat) = (Layout::new("", 0, 2), Layout::new("", 0, 0));
+    let places = [
+        (&flat, Key::DelegationKey(3), "RMDTMasterKeysRoot/DelegationKey_3"),
+        (&flat, Key::DelegationToken(7), "RMDelegationTokensRoot/RMDelegationToken_7"),
+        (&split, Key::DelegationToken(8), "RMDelegationTokensRoot/2/RMDelegationToken_00/08"),
+        (&flat, Key::DelegationSequence, "RMDTSequentialNumber"),
+    ];
+    for (layout, key, place) in places {
+        let made = Tree::new(layout, []).put(layout, &key, Bytes::new());
+        assert_eq!(made.last().unwrap().path(), format!("/ZKRMStateRoot/RMDTSecretManagerRoot/{place}"));
+        let znodes = made.iter().map(|step| (step.path().to_owned(), Bytes::from("data"))).collect();
+        assert_eq!(flat.records(&znodes), [(key.clone(), Bytes::from("data"))]);
+        assert_eq!(Key::parse(&key.to_string()), Some(key));
+    }
+}
+
+#[test]
 fn a_plan_goes_with_its_last_reservation() {
-    let layout = Layout::new("", 0);
+    let layout = Layout::new("", 0, 0);
     let mut tree = Tree::new(&layout, []);
     let keys =
         [1, 2].map(|number| Key::Reservation { plan: "p".to_owned(), id: ReservationId { cluster: 17, number } });

@@ -33,7 +33,7 @@ import { loadLog, logCard, revealLog } from "./log.js";
  * @typedef {import("../api.js").Answer & {
  *   app: import("./apps.js").AppRow, priority: number, tags: string[], pending: number[], diagnostics: string,
  *   hasPage: boolean, waits: Wait[], attempts: Attempt[], containers: import("../api.js").Paged<Container>,
- *   isOpen: boolean, preempted: number, logUploads: string,
+ *   isOpen: boolean, takesName: boolean, preempted: number, logUploads: string,
  *   unlisted: number, log: import("./log.js").Log | null,
  * }} AppPage
  */
@@ -60,13 +60,13 @@ export async function load({ id, query }) {
 /** @param {AppPage} answer */
 export function render(answer) {
   const { app, log } = answer;
-  const advice = ["Its ACLs do not let you view it. To say who you are, open ", code("/?user.name=NAME"), "."];
+  const advice = ["Its ACLs do not let you view it.", answer.takesName && [" To say who you are, open ", code("/?user.name=NAME"), "."]];
   return [
     heading(
       [h("span.name", null, app.name.trim() || app.id), badges(app)],
       app.id,
       answer.hasPage && h("a.button", { href: `proxy/${app.id}/` }, "Open its own page"),
-      app.finished === null && killButton(app),
+      app.finished === null && killButton(app, answer.takesName),
     ),
     verdict(answer),
     facts(answer),

@@ -7,8 +7,11 @@ import { redraw, reload } from "../route.js";
 let user = visitor.name;
 let refusal = "";
 
-/** @param {import("./apps.js").AppRow} app */
-export function killButton(app) {
+/**
+ * @param {import("./apps.js").AppRow} app
+ * @param {boolean} takesName Whether the RM believes a name, for want of a login.
+ */
+export function killButton(app, takesName) {
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault();
     kill(app.id);
@@ -19,7 +22,8 @@ export function killButton(app) {
     { onsubmit },
     h("h2", { id: "kill-title" }, "Kill this app?"),
     h("p", null, "Every container of ", h("bdi", null, app.name), " is stopped, and the app is not tried again."),
-    h("label", null, "Your user name", h("input", { required: true, value: user, autocapitalize: "off", oninput })),
+    takesName &&
+      h("label", null, "Your user name", h("input", { required: true, value: user, autocapitalize: "off", oninput })),
     h(
       "p.muted",
       null,

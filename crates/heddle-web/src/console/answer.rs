@@ -21,6 +21,8 @@ pub(super) struct Frame {
     pub(super) now: Time,
     types: ResourceTypes,
     by: usize,
+    /// Who can run code on the cluster without logging in.
+    exposure: Option<String>,
 }
 
 /// A stretch of a list.
@@ -38,7 +40,8 @@ impl Frame {
     /// `by` is a position among the resource types. Memory stands in for one that is not there.
     pub(super) fn new(view: &View, by: usize) -> Frame {
         let types = view.settings().policy.resource_types.clone();
-        Frame { now: view.now(), by: if by < types.all().len() { by } else { 0 }, types }
+        let (by, exposure) = (if by < types.all().len() { by } else { 0 }, view.settings().exposure());
+        Frame { now: view.now(), by, types, exposure }
     }
 
     pub(super) fn one(&self, amount: &Resource) -> i64 {
@@ -52,6 +55,7 @@ impl Frame {
     pub(super) fn around(&self, mut body: Value) -> Json<Value> {
         let resources = self.types.all().iter().map(|kind| json!({"name": kind.name, "unit": kind.unit}));
         (body["now"], body["by"], body["resources"]) = (self.now.0.into(), self.by.into(), resources.collect());
+        body["exposure"] = self.exposure.as_deref().into();
         Json(body)
     }
 }

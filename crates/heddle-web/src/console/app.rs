@@ -32,15 +32,16 @@ pub(super) async fn show(
 ) -> Answer {
     let id: AppId = id.parse().map_err(|_| not_found(format!("{} is not an app's id.", name(&id))))?;
     let unknown = |_| not_found(format!("The ResourceManager does not know {id}. It may have ended long ago."));
-    let explanation = console.view.explain(id).await;
+    let explanation = if caller.may_view(id) { console.view.explain(id).await } else { None };
     let app = caller.app(id).await.map_err(unknown)?;
     let waits = explanation.iter().flat_map(|found| &found.waits).map(|(wait, sentence)| {
         let setting = wait.cause.remedy().map(|remedy| [remedy.key, remedy.value]);
         json!({"cause": wait.cause.name(), "sentence": sentence, "setting": setting})
     });
     // Its ACLs may keep the attempts and containers from this viewer, as `isOpen` says.
-    let attempts = caller.attempts(id).unwrap_or_default();
-    let listed = console.aside(move |_| caller.containers(id, LIVE_CONTAINERS_LISTED)).await;
+    let (is_open, may_be_named) = (app.is_open, console.view.settings().web_access.login.trusts_names);
+    let attempts = is_open.then(|| caller.attempts(id).ok()).flatten().unwrap_or_default();
+    let listed = console.aside(move |_| is_open.then(|| caller.containers(id, LIVE_CONTAINERS_LISTED).ok())?).await;
     let (mut containers, unlisted) =
         listed.map(|list| (list.containers, list.live_left_out + list.forgotten)).unwrap_or_default();
     containers.sort_by_key(|container| Reverse((container.is_master, container.end.is_none(), has_failed(container))));
@@ -48,6 +49,7 @@ pub(super) async fn show(
     Ok(frame.around(json!({
         "app": apps::row(&frame, &app),
         "isOpen": app.is_open,
+        "takesName": may_be_named,
         "priority": app.priority,
         "tags": app.submission.tags,
         "pending": frame.all(&app.usage.map_or(Resource::ZERO, |usage| usage.pending)),

@@ -48,25 +48,27 @@ pub(super) async fn show(
         "apps": totals.kept_apps[AppState::Accepted] + totals.kept_apps[AppState::Running],
         "nodes": Value::from_iter(NodeState::ALL.map(|state| (state.to_string(), totals.nodes[state]))),
         "history": chart.describe(&frame),
-        "waiting": waits(&waiting),
+        "waiting": waits(&waiting, &caller, view.settings().web_access.hides_apps),
         "ailing": Value::from_iter(ailing.iter().map(|node| nodes::row(&frame, node))),
         "failures": failures,
     })))
 }
 
-fn waits(waiting: &Waiting) -> Value {
+fn waits(waiting: &Waiting, caller: &Caller, hides_apps: bool) -> Value {
     let row = |WaitingApp { record, since, reason }: &WaitingApp| {
+        let reason = reason.as_ref().filter(|_| caller.may_view(record.id()));
         json!({
             "id": record.id().to_string(),
             "name": name(&record.submission.name),
             "user": name(&record.submission.user),
             "queue": name(&record.queue),
             "since": since.0,
-            "cause": reason.as_ref().map(|reason| reason.cause),
-            "sentence": reason.as_ref().map(|reason| excerpt(&reason.sentence)),
+            "cause": reason.map(|reason| reason.cause),
+            "sentence": reason.map(|reason| excerpt(&reason.sentence)),
         })
     };
-    let rows = Value::from_iter(waiting.apps.iter().take(WAITS_SHOWN).map(row));
+    let listed = waiting.apps.iter().filter(|app| !hides_apps || caller.may_view(app.record.id()));
+    let rows = Value::from_iter(listed.take(WAITS_SHOWN).map(row));
     json!({"total": waiting.total, "causes": Vec::from_iter(&waiting.by_cause), "rows": rows})
 }
 

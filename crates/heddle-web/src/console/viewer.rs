@@ -1,5 +1,6 @@
 //! Whose ACLs apply to a request.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
@@ -7,16 +8,14 @@ use axum::http::request::Parts;
 use heddle_rm::Caller;
 
 use super::Console;
-use crate::rest::{Fault, Params};
-use crate::rm::named_caller;
+use crate::login::visitor;
 
 pub(super) struct Viewer(pub(super) Caller);
 
 impl FromRequestParts<Arc<Console>> for Viewer {
-    type Rejection = Fault;
+    type Rejection = Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Viewer, Fault> {
-        let Ok(params) = Params::from_request_parts(parts, console).await;
-        named_caller(&console.view, &params).await.map(Viewer)
+    async fn from_request_parts(parts: &mut Parts, console: &Arc<Console>) -> Result<Viewer, Infallible> {
+        Ok(Viewer(console.view.caller(visitor(parts)).await))
     }
 }

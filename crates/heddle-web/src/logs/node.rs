@@ -21,17 +21,19 @@ use tokio_util::io::{ReaderStream, StreamReader};
 
 use super::page::{self, Excerpt};
 use super::{Entry, Failure, Listing, MARK, NODE_PREFIX, PIECE_BYTES, Piece, PieceQuery, container_id, span};
+use crate::node::Access;
 
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub(crate) fn routes(logs: ContainerLogs) -> Router {
+pub(crate) fn routes(logs: ContainerLogs, access: &Access) -> Router {
     // Hadoop's own pages link to these with a closing slash, and Spark's without.
     let pages = ["", "/", "/{name}", "/{name}/"].map(|rest| format!("{}/{{container}}/{{user}}{rest}", page::PREFIX));
     let relayed = Router::new()
         .route(&format!("{NODE_PREFIX}/{{container}}"), get(files))
-        .route(&format!("{NODE_PREFIX}/{{container}}/{{name}}"), get(piece))
-        .route_layer(map_response(async |response: Response| ([(MARK, "1")], response)));
-    pages.iter().fold(relayed, |routes, path| routes.route(path, get(show))).with_state(logs)
+        .route(&format!("{NODE_PREFIX}/{{container}}/{{name}}"), get(piece));
+    let relayed = access.guard(relayed).route_layer(map_response(async |response: Response| ([(MARK, "1")], response)));
+    let pages = pages.iter().fold(Router::new(), |routes, path| routes.route(path, get(show)));
+    relayed.merge(access.guard(pages)).with_state(logs)
 }
 
 async fn files(State(logs): State<ContainerLogs>, Path(container): Path<String>) -> Result<Listing, Failure> {

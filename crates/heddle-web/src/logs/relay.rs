@@ -5,19 +5,20 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Extension, Path, Query, State};
 use axum::http::{Response, StatusCode};
 use axum::routing::get;
+use heddle_auth::Identity;
+use heddle_http::Trust;
 use heddle_model::{AppId, ContainerId};
-use heddle_rm::{Caller, ContainerView, DeclinedKind, View};
+use heddle_rm::{ContainerView, DeclinedKind, View};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::source::{PATIENCE, Source};
+use super::source::{Nodes, PATIENCE, Source};
 use super::stored::Stored;
 use super::{Failure, Listing, Piece, PieceQuery, app, container_id};
-use crate::rest::{Pace, Params};
-use crate::rm::named_caller;
+use crate::rest::Pace;
 
 /// Further readers wait their turn.
 const READS_AT_ONCE: usize = 32;
@@ -25,6 +26,7 @@ const READS_AT_ONCE: usize = 32;
 struct Relay {
     view: View,
     pace: Pace,
+    nodes: Arc<Nodes>,
     turns: Semaphore,
     archive_turns: Semaphore,
 }
@@ -38,12 +40,13 @@ struct Found {
     stored: Option<Stored>,
 }
 
-pub(crate) fn routes(view: View, pace: Pace) -> Router {
+pub(crate) fn routes(view: View, pace: Pace, trust: Trust) -> Router {
     Router::new()
         .route("/logs/apps/{app}", get(containers))
         .route("/logs/{container}", get(files))
         .route("/logs/{container}/{name}", get(piece))
         .with_state(Arc::new(Relay {
+            nodes: Nodes::new(&view, trust).into(),
             view,
             pace,
             turns: Semaphore::new(READS_AT_ONCE),
@@ -54,9 +57,9 @@ pub(crate) fn routes(view: View, pace: Pace) -> Router {
 async fn containers(
     State(relay): State<Arc<Relay>>,
     Path(app): Path<String>,
-    params: Params,
+    Extension(who): Extension<Identity>,
 ) -> Result<Response<Body>, Failure> {
-    let caller = relay.caller(&params).await?;
+    let caller = relay.view.caller(&who).await;
     let app: AppId = app.parse().map_err(|error| Failure(StatusCode::BAD_REQUEST, format!("{error}")))?;
     let uploaded = match Stored::of(&caller, app).await {
         Some(stored) => relay.in_archive(app::uploaded(&stored)).await,
@@ -68,9 +71,9 @@ async fn containers(
 async fn files(
     State(relay): State<Arc<Relay>>,
     Path(container): Path<String>,
-    params: Params,
+    Extension(who): Extension<Identity>,
 ) -> Result<Listing, Failure> {
-    let found = relay.locate(&container, &params).await?;
+    let found = relay.locate(&container, &who).await?;
     let (id, is_live) = (found.container, found.is_live());
     let local = async {
         let source = found.source()?;
@@ -103,9 +106,9 @@ async fn piece(
     State(relay): State<Arc<Relay>>,
     Path((container, name)): Path<(String, String)>,
     Query(query): Query<PieceQuery>,
-    params: Params,
+    Extension(who): Extension<Identity>,
 ) -> Result<Piece, Failure> {
-    let found = relay.locate(&container, &params).await?;
+    let found = relay.locate(&container, &who).await?;
     let id = found.container;
     // Hadoop's NM is not left to judge these.
     if name.contains(['/', '\\', '\0']) || matches!(&*name, "." | "..") {
@@ -150,17 +153,14 @@ impl Found {
 }
 
 impl Relay {
-    async fn caller(&self, params: &Params) -> Result<Caller, Failure> {
-        let bad_name = |_| Failure(StatusCode::BAD_REQUEST, "user.name is too long, or is not a name".to_owned());
-        named_caller(&self.view, params).await.map_err(bad_name)
-    }
-
-    async fn locate(&self, container: &str, params: &Params) -> Result<Found, Failure> {
-        let container = container_id(container)?;
-        let caller = self.caller(params).await?;
+    async fn locate(&self, container: &str, who: &Identity) -> Result<Found, Failure> {
+        let (container, caller) = (container_id(container)?, self.view.caller(who).await);
         let source = match caller.container(container) {
             Ok(ContainerView { node: Some(node), end, .. }) => {
-                Some(Source { container, node: node.id, address: node.http, is_live: end.is_none() })
+                let owner =
+                    caller.app(container.app()).await.map(|app| app.submission.user.clone()).unwrap_or_default();
+                let nodes = self.nodes.clone();
+                Some(Source { container, owner, node: node.id, address: node.http, is_live: end.is_none(), nodes })
             }
             Err(declined) if declined.kind == DeclinedKind::Forbidden => {
                 return Err(Failure(StatusCode::FORBIDDEN, declined.message));

@@ -1,16 +1,20 @@
 //! The RM's requests to a container's node.
 
 use std::fmt::Display;
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::BoxError;
 use axum::body::{Body, Bytes, to_bytes};
-use axum::http::{Request, Response, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, Request, Response, StatusCode, header};
+use heddle_http::{Logins, Trust};
 use heddle_model::{ContainerId, NodeId};
+use heddle_rm::View;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
 use super::page::segment;
-use super::{COMPLETE, Failure, Listing, MARK, NODE_PREFIX, PIECE_BYTES, Piece, SIZE, START, stock};
+use super::{COMPLETE, Failure, Listing, MARK, NODE_PREFIX, OWNER, PIECE_BYTES, Piece, SIZE, START, stock};
 use crate::client::{Patience, exchange};
 use crate::proxy::is_link_local;
 
@@ -18,14 +22,31 @@ use crate::proxy::is_link_local;
 pub(super) const PATIENCE: Duration = Duration::from_secs(20);
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 
+/// How the RM speaks to nodes' web ports.
+pub(super) struct Nodes {
+    /// `None` for plain HTTP.
+    trust: Option<Trust>,
+    /// `None` without Kerberos.
+    logins: Option<Logins>,
+}
+
 /// A container on its node.
 pub(super) struct Source {
     pub(super) container: ContainerId,
+    pub(super) owner: Arc<str>,
     pub(super) node: NodeId,
     /// The node's web port.
     pub(super) address: String,
     /// In the RM's books. A node does not know a container until its AM starts it.
     pub(super) is_live: bool,
+    pub(super) nodes: Arc<Nodes>,
+}
+
+impl Nodes {
+    pub(super) fn new(view: &View, trust: Trust) -> Nodes {
+        let logins = view.gate().keys().map(|keys| Logins::new(keys.initiator.clone()));
+        Nodes { trust: view.settings().web_access.tls.as_ref().map(|_| trust), logins }
+    }
 }
 
 impl Source {
@@ -58,17 +79,35 @@ impl Source {
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<Response<Body>, Failure> {
-        let request = Request::get(path)
-            .header(header::HOST, &self.address)
-            .header(header::ACCEPT, "application/json, */*;q=0.5");
-        let request = request.body(Body::empty()).map_err(|why| self.failed(why))?;
+        let outcome = match &self.nodes.logins {
+            Some(logins) => logins.send(&self.address, |headers| self.send(path, headers)).await,
+            // The RM has checked its own visitor, who may administer a queue that the node knows nothing of.
+            None => {
+                let name =
+                    form_urlencoded::Serializer::new(String::new()).append_pair("user.name", &self.owner).finish();
+                self.send(&format!("{path}{}{name}", if path.contains('?') { '&' } else { '?' }), HeaderMap::new())
+                    .await
+            }
+        };
+        let response = outcome.map_err(|why| self.failed(why))?;
+        match response.status() {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Err(self.failed("the node refuses the RM, which must be able to log in there as an administrator"))
+            }
+            _ => Ok(response),
+        }
+    }
+
+    async fn send(&self, path: &str, headers: HeaderMap) -> Result<Response<Body>, BoxError> {
+        let request = Request::get(path).header(header::HOST, &self.address);
+        let mut request = request.header(header::ACCEPT, "application/json, */*;q=0.5").body(Body::empty())?;
+        request.headers_mut().extend(headers);
+        request.headers_mut().insert(OWNER, HeaderValue::from_bytes(self.owner.as_bytes())?);
         // Whoever registers a node chooses this address.
-        let found = lookup_host(&self.address).await.map_err(|why| self.failed(why))?;
-        let allowed = Vec::from_iter(found.filter(|address| !is_link_local(address.ip())));
-        let stream = timeout(CONNECT_PATIENCE, TcpStream::connect(&*allowed)).await;
-        let stream = stream.map_err(|why| self.failed(why))?.map_err(|why| self.failed(why))?;
-        let patience = Patience { head: PATIENCE, pause: PATIENCE, whole: PATIENCE };
-        exchange(stream, request, patience, ()).await.map_err(|why| self.failed(why))
+        let allowed = Vec::from_iter(lookup_host(&self.address).await?.filter(|found| !is_link_local(found.ip())));
+        let stream = timeout(CONNECT_PATIENCE, TcpStream::connect(&*allowed)).await??;
+        let tls = self.nodes.trust.as_ref().map(|trust| (trust, &*self.node.host));
+        Ok(exchange(stream, tls, request, Patience { head: PATIENCE, pause: PATIENCE, whole: PATIENCE }, ()).await?)
     }
 
     pub(super) fn failed(&self, why: impl Display) -> Failure {

@@ -5,7 +5,7 @@ use std::io;
 use axum::http::StatusCode;
 use heddle_logs::{AppLogs, StoredFolder};
 use heddle_model::{AppId, ContainerId, UploadState};
-use heddle_rm::{AppView, Caller};
+use heddle_rm::{AppView, Caller, Declined};
 
 use super::{Failure, Listing, PIECE_BYTES, Piece, span};
 
@@ -49,18 +49,14 @@ impl Stored {
     pub(super) async fn uploads(&self) -> Result<Option<AppLogs>, Failure> {
         let (caller, id) = (&self.caller, self.id);
         let Some(archive) = caller.archive() else { return Ok(None) };
-        let forbidden = || {
-            let message = format!("User {} does not have permission to see the logs of {id} (VIEW_APP)", caller.name());
-            Failure(StatusCode::FORBIDDEN, message)
-        };
-        match &self.app {
-            Some(app) if app.is_open => archive.app_of(&app.submission.user, id).await.map_err(unreadable),
-            Some(_) => Err(forbidden()),
-            None => match archive.search(id, Some(caller.name())).await.map_err(unreadable)? {
-                Some(found) if !caller.may_read_logs_of(&found.owner().await.map_err(unreadable)?) => Err(forbidden()),
-                found => Ok(found),
-            },
+        let forbidden = |declined: Declined| Failure(StatusCode::FORBIDDEN, declined.message);
+        if let Some(app) = &self.app {
+            caller.check_view(id).map_err(forbidden)?;
+            return archive.app_of(&app.submission.user, id).await.map_err(unreadable);
         }
+        let Some(found) = archive.search(id, Some(caller.name())).await.map_err(unreadable)? else { return Ok(None) };
+        caller.check_logs_of(id, &found.owner().await.map_err(unreadable)?).map_err(forbidden)?;
+        Ok(Some(found))
     }
 
     /// `host` is that of the container's node, if that is known.

@@ -3,13 +3,15 @@
 use std::time::UNIX_EPOCH;
 
 use axum::Router;
-use axum::extract::{Path, State};
+use axum::extract::{Extension, Path, State};
+use axum::http::StatusCode;
 use axum::routing::get;
+use heddle_auth::Identity;
 use heddle_model::{AppId, ContainerId, ExitStatus, HADOOP_VERSION, Time};
 use heddle_nm::{ContainerLogs, ContainerView, NodeManager, NodeMeters, View};
 use serde_json::{Value, json};
 
-use super::{beans, modified_text};
+use super::{Access, beans, modified_text};
 use crate::rest::{Answer, BUILD, Fault, Format, Params, Root, listed, logs_link, mount, one_of};
 
 /// Hadoop's. An app here is in the third from its first container on.
@@ -21,9 +23,10 @@ struct Api {
     view: View,
     logs: ContainerLogs,
     meters: NodeMeters,
+    access: Access,
 }
 
-pub(crate) fn routes(node: &NodeManager) -> Router {
+pub(super) fn routes(node: &NodeManager, access: Access) -> Router {
     let routes = [
         ("", get(info)),
         ("/info", get(info)),
@@ -38,7 +41,14 @@ pub(crate) fn routes(node: &NodeManager) -> Router {
         view: node.view(),
         logs: node.logs(),
         meters: node.meters(),
+        access,
     })
+}
+
+impl Api {
+    async fn lists(&self, who: &Identity, app: AppId) -> bool {
+        !self.view.settings().web_access.hides_apps || self.access.allows(who, app).await
+    }
 }
 
 async fn info(State(Api { view, meters, .. }): State<Api>, format: Format) -> Answer {
@@ -62,13 +72,16 @@ async fn info(State(Api { view, meters, .. }): State<Api>, format: Format) -> An
     Ok(format.reply(Root::Named("nodeInfo"), &info))
 }
 
-async fn apps(State(Api { view, .. }): State<Api>, format: Format, params: Params) -> Answer {
+async fn apps(State(api): State<Api>, Extension(who): Extension<Identity>, format: Format, params: Params) -> Answer {
     let state = params.text("state").map(|text| one_of("state", text, &APP_STATES)).transpose();
     let are_wanted = state.map_err(Fault::illegal_argument)?.is_none_or(|state| state == "RUNNING");
-    let (mut apps, containers) = (view.apps(), view.containers());
-    apps.retain(|(_, user)| are_wanted && params.text("user").is_none_or(|wanted| wanted == &**user));
-    let apps = apps.iter().map(|(id, user)| describe_app(*id, user, &containers));
-    Ok(format.reply(Root::Named("apps"), &listed("app", apps)))
+    let (mut apps, containers) = (Vec::new(), api.view.containers());
+    for (id, user) in api.view.apps() {
+        if are_wanted && params.text("user").is_none_or(|wanted| wanted == &*user) && api.lists(&who, id).await {
+            apps.push(describe_app(id, &user, &containers));
+        }
+    }
+    Ok(format.reply(Root::Named("apps"), &listed("app", apps.into_iter())))
 }
 
 async fn app(State(Api { view, .. }): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
@@ -78,23 +91,39 @@ async fn app(State(Api { view, .. }): State<Api>, format: Format, Path(id): Path
     Ok(format.reply(Root::Named("app"), &describe_app(id, &user, &view.containers())))
 }
 
-async fn containers(State(api): State<Api>, format: Format) -> Answer {
+async fn containers(State(api): State<Api>, Extension(who): Extension<Identity>, format: Format) -> Answer {
     let mut containers = Vec::new();
     for container in api.view.containers() {
-        containers.push(describe_container(&api, container).await);
+        if api.lists(&who, container.id.app()).await {
+            containers.push(describe_container(&api, &who, container).await);
+        }
     }
     Ok(format.reply(Root::Named("containers"), &listed("container", containers.into_iter())))
 }
 
-async fn container(State(api): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
+async fn container(
+    State(api): State<Api>,
+    Extension(who): Extension<Identity>,
+    format: Format,
+    Path(id): Path<String>,
+) -> Answer {
     let found = api.view.container(id.parse()?);
     let found = found.ok_or_else(|| Fault::not_found(format_args!("container with id, {id}, not found")))?;
-    Ok(format.reply(Root::Named("container"), &describe_container(&api, found).await))
+    Ok(format.reply(Root::Named("container"), &describe_container(&api, &who, found).await))
 }
 
 /// It also answers for a container that the node has forgotten, for as long as its logs are kept here or uploaded.
-async fn log_files(State(api): State<Api>, format: Format, Path(id): Path<String>) -> Answer {
+async fn log_files(
+    State(api): State<Api>,
+    Extension(who): Extension<Identity>,
+    format: Format,
+    Path(id): Path<String>,
+) -> Answer {
     let id: ContainerId = id.parse()?;
+    api.access.check(&who, id).await.map_err(|(status, why)| match status {
+        StatusCode::NOT_FOUND => Fault::not_found(why),
+        _ => Fault::forbidden(why),
+    })?;
     let failed = |error| Fault::failed(format_args!("Cannot list the logs: {error}"));
     let file = |name: String, length: u64, modified| json!({"fileName": name, "fileSize": length.to_string(), "lastModifiedTime": modified_text(modified)});
     let info = |kind: &str, node: String, files: Value| json!({"containerId": id.to_string(), "nodeId": node, "logAggregationType": kind, "containerLogInfo": files});
@@ -128,7 +157,8 @@ fn describe_app(id: AppId, user: &str, containers: &[ContainerView]) -> Value {
     info
 }
 
-async fn describe_container(Api { view, logs, .. }: &Api, container: ContainerView) -> Value {
+/// Its diagnostics end with part of its log, so they and its files' names are for the app's viewers.
+async fn describe_container(Api { view, logs, access, .. }: &Api, who: &Identity, container: ContainerView) -> Value {
     let state = match (&container.end, container.is_stopping, container.is_launched) {
         (Some(_), ..) => "DONE",
         (None, true, _) => "KILLING",
@@ -136,9 +166,11 @@ async fn describe_container(Api { view, logs, .. }: &Api, container: ContainerVi
         (None, false, false) => "LOCALIZING",
     };
     let (status, diagnostics) = container.end.unwrap_or((ExitStatus::INVALID, String::new()));
-    let link = logs_link(&format!("{}:{}", view.id().host, view.web_port()), container.id, &container.user);
-    let files =
-        logs.folder(container.id).await.into_iter().flatten().flat_map(|folder| folder.files).map(|file| file.name);
+    let (is_open, scheme) = (access.allows(who, container.id.app()).await, view.settings().web_access.http.scheme);
+    let diagnostics = if is_open { diagnostics } else { String::new() };
+    let link = logs_link(scheme, &format!("{}:{}", view.id().host, view.web_port()), container.id, &container.user);
+    let folder = if is_open { logs.folder(container.id).await.unwrap_or_default() } else { None };
+    let files = folder.into_iter().flat_map(|folder| folder.files).map(|file| file.name);
     json!({
         "id": container.id.to_string(), "state": state, "exitCode": status.0, "diagnostics": diagnostics,
         "user": &*container.user, "nodeId": view.id().to_string(), "executionType": "GUARANTEED",

@@ -59,6 +59,12 @@ pub(super) fn for_app(visitors: &HeaderMap, target: &Target) -> HeaderMap {
     headers
 }
 
+/// Tells `AmIpFilter` who is visiting, for the app's own ACLs. It proves nothing, and is of no use anywhere else.
+pub(super) fn naming(user: &str) -> Option<(HeaderName, HeaderValue)> {
+    let name: String = form_urlencoded::byte_serialize(user.as_bytes()).collect();
+    Some((header::COOKIE, format!("proxy-user={name}").try_into().ok()?))
+}
+
 pub(super) fn for_visitor(apps: &HeaderMap) -> HeaderMap {
     only(TO_VISITOR, apps)
 }

@@ -4,15 +4,16 @@ use axum::Router;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::routing::{get, post, put};
+use heddle_conf::WebScheme;
 use heddle_model::ResourceTypes;
 use heddle_rm::{Caller, View};
 use serde::Serialize;
 
-use super::{apps, attempts, beans, changes, cluster, explain, labels, nodes, reservations, submission};
+use super::{apps, attempts, beans, changes, cluster, explain, labels, nodes, reservations, submission, tokens};
+use crate::login::visitor;
 use crate::rest::{Answer, Fault, Format, Pace, Params, Root, mount};
 
 pub(super) const BASE: &str = "/ws/v1/cluster";
-const LONGEST_USER: usize = 256;
 
 #[derive(Clone)]
 pub(super) struct Api {
@@ -20,7 +21,7 @@ pub(super) struct Api {
     pace: Pace,
 }
 
-/// One request, by the user that it names.
+/// One request, with its visitor.
 pub(super) struct Call {
     pub(super) view: View,
     pub(super) pace: Pace,
@@ -70,6 +71,8 @@ pub(super) fn routes(view: View, pace: Pace) -> Router {
         ("/reservation/update", post(reservations::update)),
         ("/reservation/delete", post(reservations::delete)),
         ("/reservation/list", get(reservations::list)),
+        ("/delegation-token", post(tokens::issue).delete(tokens::cancel)),
+        ("/delegation-token/expiration", post(tokens::renew)),
     ];
     mount(BASE, routes).route("/jmx", get(beans::answer)).with_state(Api { view, pace })
 }
@@ -80,22 +83,18 @@ impl FromRequestParts<Api> for Call {
     async fn from_request_parts(parts: &mut Parts, api: &Api) -> Result<Call, Fault> {
         let Ok(format) = Format::from_request_parts(parts, api).await;
         let Ok(params) = Params::from_request_parts(parts, api).await;
-        let caller = named_caller(&api.view, &params).await?;
+        let caller = api.view.caller(visitor(parts)).await;
         Ok(Call { view: api.view.clone(), pace: api.pace.clone(), caller, format, params })
     }
-}
-
-pub(crate) async fn named_caller(view: &View, params: &Params) -> Result<Caller, Fault> {
-    let user = params.text("user.name").unwrap_or(&view.settings().web_access.static_user);
-    if user.len() > LONGEST_USER || user.contains(char::is_control) {
-        return Err(Fault::bad_request(format_args!("user.name must be a name of at most {LONGEST_USER} bytes")));
-    }
-    Ok(view.caller(user).await)
 }
 
 impl Call {
     pub(super) fn reply(&self, root: Root, value: &impl Serialize) -> Answer {
         Ok(self.format.reply(root, value))
+    }
+
+    pub(super) fn scheme(&self) -> WebScheme {
+        self.view.settings().web_access.http.scheme
     }
 
     pub(super) fn types(&self) -> &ResourceTypes {

@@ -128,7 +128,9 @@ pub(super) fn describe<'a>(view: &'a View, app: &'a AppView, deselected: Deselec
         launch_time: millis(app.launched_at),
         finished_time: millis(app.finished_at),
         elapsed_time: app.finished_at.unwrap_or_else(|| view.now()).since(app.submitted_at).as_millis(),
-        am_container_logs: node.zip(master).map(|(node, master)| logs_link(&node.http, master, &submission.user)),
+        am_container_logs: node.zip(master).map(|(node, master)| {
+            logs_link(view.settings().web_access.http.scheme, &node.http, master, &submission.user)
+        }),
         am_host_http_address: node.map(|node| &*node.http),
         am_rpc_address: rpc_address.map(|(host, port)| format!("{host}:{port}")),
         master_node_id: node.map(|node| node.id.to_string()).unwrap_or_default(),

@@ -20,7 +20,8 @@ pub(super) async fn list(call: Call, Path(app): Path<String>) -> Answer {
     let app = find(&call, &app).await?;
     let describe = |attempt: AttemptView| {
         let (node, master) = (attempt.node.as_ref(), attempt.master);
-        let logs = node.zip(master).map(|(node, master)| logs_link(&node.http, master, &app.submission.user));
+        let logs =
+            node.zip(master).map(|(node, master)| logs_link(call.scheme(), &node.http, master, &app.submission.user));
         json!({
             "id": attempt.id.number, "appAttemptId": attempt.id.to_string(), "appAttemptState": attempt.state.to_string(),
             "startTime": attempt.started_at.0, "finishedTime": millis(attempt.finished_at),
@@ -111,8 +112,9 @@ fn describe(view: &View, app: &AppView, container: ContainerView) -> Value {
     if let Some(node) = &container.node {
         info["nodeId"] = node.id.to_string().into();
         info["assignedNodeId"] = info["nodeId"].clone();
-        info["nodeHttpAddress"] = format!("http://{}", node.http).into();
-        info["logUrl"] = logs_link(&node.http, container.id, &app.submission.user).into();
+        let scheme = view.settings().web_access.http.scheme;
+        info["nodeHttpAddress"] = format!("{scheme}://{}", node.http).into();
+        info["logUrl"] = logs_link(scheme, &node.http, container.id, &app.submission.user).into();
     }
     info
 }

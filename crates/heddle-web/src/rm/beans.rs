@@ -39,7 +39,10 @@ pub(super) async fn answer(Call { view, pace, params, .. }: Call) -> Answer {
     let mut beans = Beans::wanted("ResourceManager", &params)?;
     let gather = move || {
         let address = view.settings().client.to_string();
-        beans.add("RMInfo", || json!({"State": "active", "SecurityEnabled": false, "HostAndPort": address}));
+        beans.add(
+            "RMInfo",
+            || json!({"State": "active", "SecurityEnabled": view.gate().is_secure(), "HostAndPort": address}),
+        );
         beans.add("ClusterMetrics", || cluster(&view));
         beans.add("RMNMInfo", || json!({"LiveNodeManagers": live_nodes(&view)}));
         add_queues(&mut beans, &view);

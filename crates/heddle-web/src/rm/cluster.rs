@@ -40,7 +40,7 @@ pub(crate) fn cluster_info(settings: &RmSettings, id: i64, started: Time, is_in_
 }
 
 pub(super) async fn user(call: Call) -> Answer {
-    let users = json!({"rmLoginUser": call.view.own_user().unwrap_or_default(), "requestedUser": call.caller.name()});
+    let users = json!({"rmLoginUser": call.view.gate().own_user(), "requestedUser": call.caller.name()});
     call.reply(Root::Bare("clusterUserInfo"), &users)
 }
 

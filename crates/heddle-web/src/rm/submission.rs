@@ -4,6 +4,7 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use heddle_conf::WebAccess;
 use heddle_model::{AppId, ReservationId, ResourceTypes};
 use heddle_wire::{Credentials, proto};
 use percent_encoding::percent_decode_str;
@@ -14,18 +15,31 @@ use super::api::{BASE, Call};
 use crate::rest::{Answer, Document, Fault, Field, Root};
 
 pub(super) async fn new_app(call: Call) -> Answer {
+    check_allowed(&call)?;
     let (id, largest) = call.caller.new_app().await?;
     let new = json!({"application-id": id.to_string(), "maximum-resource-capability": Amounts(largest, call.types())});
     call.reply(Root::Bare("NewApplication"), &new)
 }
 
 pub(super) async fn submit(call: Call, headers: HeaderMap, body: Document) -> Answer {
+    check_allowed(&call)?;
     let body = body.root("application-submission-context");
     let id: AppId = body.get("application-id").required()?;
     call.caller.submit(read(id, &body, call.types())?).await?;
     let host = headers.get(header::HOST).and_then(|host| host.to_str().ok()).map(str::to_owned);
     let host = host.unwrap_or_else(|| call.view.settings().web.to_string());
-    Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("http://{host}{BASE}/apps/{id}"))]).into_response())
+    Ok((StatusCode::ACCEPTED, [(header::LOCATION, format!("{}://{host}{BASE}/apps/{id}", call.scheme()))])
+        .into_response())
+}
+
+fn check_allowed(call: &Call) -> Result<(), Fault> {
+    match call.view.settings().web_access.takes_submissions {
+        true => Ok(()),
+        false => Err(Fault::forbidden(format_args!(
+            "App submission via REST is disabled: see {}",
+            WebAccess::SUBMISSIONS_KEY
+        ))),
+    }
 }
 
 fn read(id: AppId, body: &Field, types: &ResourceTypes) -> Result<proto::Submission, Fault> {
@@ -45,6 +59,7 @@ fn read(id: AppId, body: &Field, types: &ResourceTypes) -> Result<proto::Submiss
         failure_window_ms: body.get("attempt-failures-validity-interval").parsed()?,
         reservation: body.get("reservation-id").parsed::<ReservationId>()?.map(Into::into),
         label: body.get("app-node-label-expression").parsed()?,
+        cancel_tokens: body.get("cancel-tokens-when-complete").parsed()?,
         log_rules: log_rules(&body.get("log-aggregation-context"))?,
         master_asks: vec![proto::Ask { place: Some("*".to_owned()), size, label: master_label, ..Default::default() }],
         ..Default::default()

@@ -142,11 +142,12 @@ async fn any_part_of_a_growing_log_comes_from_a_node_that_gives_only_its_ends() 
     // The file's length, and how much it grows after each request.
     let file = Arc::new(Mutex::new((4 * MIB, 0)));
     let (source, state) = (text.clone(), file.clone());
-    let read = async move |Query(query): Query<HashMap<String, i64>>| {
+    let read = async move |Query(query): Query<HashMap<String, String>>| {
+        let size: i64 = query["size"].parse().unwrap();
         let (length, growth) = *state.lock();
         state.lock().0 += growth;
-        let amount = (query["size"].unsigned_abs() as usize).min(length);
-        let part = if query["size"] < 0 { &source[length - amount..length] } else { &source[..amount] };
+        let amount = (size.unsigned_abs() as usize).min(length);
+        let part = if size < 0 { &source[length - amount..length] } else { &source[..amount] };
         let note = format!("This log file belongs to a running container ({container}) and so may not be complete.");
         let note = if growth > 0 { &note } else { "" };
         format!(

@@ -219,7 +219,7 @@ async fn an_app_that_is_silent_or_unusable_is_named() {
     let silent = listener.local_addr().unwrap();
     for (url, status, words) in [
         (silent.to_string(), 504, "did not answer"),
-        (format!("https://{silent}"), 502, "does not speak HTTPS"),
+        (format!("https://{silent}"), 504, "did not answer"),
         (format!("ftp://{silent}"), 502, "is not an HTTP URL"),
     ] {
         let app = rig.master("default", &url).await.app;

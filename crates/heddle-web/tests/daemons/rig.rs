@@ -10,6 +10,7 @@ use heddle_conf::{NodeSettings, RmSettings, write_properties};
 use heddle_model::{AppId, ContainerId, Resource};
 use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
+use heddle_web::Front;
 use heddle_wire::rpc::{Client, Login};
 use heddle_wire::{ToModel, proto, protocol};
 use hyper_util::rt::TokioIo;
@@ -54,7 +55,7 @@ impl Rig {
         write_properties(&root.path().join("yarn-site.xml"), others).unwrap();
         let settings = RmSettings::load(root.path()).unwrap().settings;
         let rm = ResourceManager::start(settings, root.path().to_owned()).await.unwrap();
-        tokio::spawn(heddle_web::serve_rm(&rm));
+        tokio::spawn(Front::open(&rm.seat().settings().web_access).await.unwrap().serve_rm(&rm));
         Rig { rm, root }
     }
 
@@ -75,7 +76,7 @@ impl Rig {
         ];
         write_properties(&folder.join("yarn-site.xml"), properties.iter().chain(more).copied()).unwrap();
         let node = NodeManager::start(NodeSettings::load(&folder).unwrap().settings).await.unwrap();
-        tokio::spawn(heddle_web::serve_node(&node));
+        tokio::spawn(Front::open(&node.view().settings().web_access).await.unwrap().serve_node(&node));
         node.registered().await.unwrap();
         node
     }

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use heddle_auth::Denied;
+
 use crate::token::TokenError;
 use crate::{BadMessage, proto};
 
@@ -33,6 +35,8 @@ exceptions! {
     /// Fails the call at once. Use it for anything permanent that has no class of its own.
     yarn, YARN = "org.apache.hadoop.yarn.exceptions.YarnException";
     access_control, ACCESS_CONTROL = "org.apache.hadoop.security.AccessControlException";
+    /// By a service ACL, or the rules for proxy users.
+    authorization, AUTHORIZATION = "org.apache.hadoop.security.authorize.AuthorizationException";
     invalid_token, INVALID_TOKEN = "org.apache.hadoop.security.token.SecretManager$InvalidToken";
     /// Clients retry this for many minutes.
     io, IO = "java.io.IOException";
@@ -85,6 +89,12 @@ impl RpcError {
 impl From<BadMessage> for RpcError {
     fn from(error: BadMessage) -> RpcError {
         RpcError::yarn(format!("Invalid request: {error}"))
+    }
+}
+
+impl From<Denied> for RpcError {
+    fn from(denied: Denied) -> RpcError {
+        RpcError::authorization(denied.to_string())
     }
 }
 

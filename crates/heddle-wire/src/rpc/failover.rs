@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
+use heddle_auth::Protection;
 use prost::Message;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep, timeout};
@@ -121,6 +122,12 @@ impl RmClient {
         RmClient { rms: Rms::new(addresses, patience), clients }
     }
 
+    /// As for [`Client::with_protection`].
+    pub fn with_protection(self, levels: &[Protection]) -> RmClient {
+        let clients = self.clients.into_iter().map(|client| Mutex::new(client.into_inner().with_protection(levels)));
+        RmClient { clients: clients.collect(), ..self }
+    }
+
     pub fn rms(&self) -> &Rms {
         &self.rms
     }
@@ -151,16 +158,20 @@ impl RmClient {
                 answer => Ok(answer),
             }
         };
-        self.rms.ask(ask).await.unwrap_or_else(|mut failures| match failures.len() {
-            1 => Err(failures.remove(0)),
-            _ => Err(io::Error::other(self.rms.summary(&failures)).into()),
+        self.rms.ask(ask).await.unwrap_or_else(|mut failures| {
+            match failures.len() == 1 || failures.iter().all(|error| matches!(error, CallError::Kerberos(_))) {
+                true => Err(failures.remove(0)),
+                false => Err(io::Error::other(self.rms.summary(&failures)).into()),
+            }
         })
     }
 }
 
-/// Whether an RM that is active might answer otherwise.
+/// Whether an RM that is active might answer otherwise. Each has its own principal, which may have gone with it.
 fn is_absence(error: &CallError) -> bool {
-    matches!(error, CallError::Transport(_)) || error.is(class::STANDBY) || error.is(class::RETRIABLE)
+    matches!(error, CallError::Transport(_) | CallError::Kerberos(_))
+        || error.is(class::STANDBY)
+        || error.is(class::RETRIABLE)
 }
 
 #[cfg(test)]

@@ -100,6 +100,13 @@ impl Outgoing {
         Outgoing { head, last: Bytes::new() }.with(header)
     }
 
+    pub(super) fn starting_with(encoded: &[u8]) -> Outgoing {
+        let mut head = vec![0; LENGTH_BYTES];
+        prost::encode_length_delimiter(encoded.len(), &mut head).expect("a Vec has room for anything");
+        head.extend_from_slice(encoded);
+        Outgoing { head, last: Bytes::new() }
+    }
+
     pub(super) fn with(mut self, message: &impl Message) -> Outgoing {
         message.encode_length_delimited(&mut self.head).expect("a Vec has room for anything");
         self

@@ -12,10 +12,12 @@ use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep, sleep_until};
 
 use super::frame::{BadFrame, FrameReader, Preamble};
+use super::sasl::{SaslError, Tunnel};
 
 pub(super) struct Link {
     stream: TcpStream,
     frames: FrameReader,
+    tunnel: Option<Box<Tunnel>>,
     alarm: Alarm,
 }
 
@@ -25,6 +27,8 @@ pub(super) enum LinkError {
     Io(#[from] io::Error),
     #[error(transparent)]
     Frame(#[from] BadFrame),
+    #[error(transparent)]
+    Layer(#[from] SaslError),
 }
 
 thread_local! {
@@ -35,7 +39,13 @@ thread_local! {
 impl Link {
     pub(super) fn new(stream: TcpStream) -> io::Result<Link> {
         stream.set_nodelay(true)?;
-        Ok(Link { stream, frames: FrameReader::default(), alarm: Alarm(Box::pin(sleep_until(Instant::now()))) })
+        let alarm = Alarm(Box::pin(sleep_until(Instant::now())));
+        Ok(Link { stream, frames: FrameReader::default(), tunnel: None, alarm })
+    }
+
+    /// All later frames go through it, in both directions.
+    pub(super) fn enter(&mut self, tunnel: Tunnel) {
+        self.tunnel = Some(tunnel.into());
     }
 
     pub(super) async fn preamble(&mut self, deadline: Instant) -> io::Result<Preamble> {
@@ -49,19 +59,33 @@ impl Link {
 
     /// Waits until the next frame has begun.
     pub(super) async fn first_byte(&mut self, deadline: Instant) -> io::Result<()> {
-        if self.frames.is_empty() { self.read(deadline).await } else { Ok(()) }
+        if self.is_drained() { self.read(deadline).await } else { Ok(()) }
     }
 
     pub(super) async fn frame(&mut self, limit: usize, deadline: Instant) -> Result<Bytes, LinkError> {
         loop {
-            match self.frames.frame(limit)? {
+            let frame = match &mut self.tunnel {
+                None => self.frames.frame(limit)?,
+                Some(tunnel) => tunnel.frame(&mut self.frames, limit)?,
+            };
+            match frame {
                 Some(frame) => return Ok(frame),
                 None => self.read(deadline).await?,
             }
         }
     }
 
-    pub(super) async fn send(&mut self, mut bytes: impl Buf, deadline: Instant) -> io::Result<()> {
+    pub(super) async fn send(&mut self, bytes: impl Buf, deadline: Instant) -> io::Result<()> {
+        match &mut self.tunnel {
+            None => self.write(bytes, deadline).await,
+            Some(tunnel) => {
+                let sealed = tunnel.seal(bytes).map_err(io::Error::other)?;
+                self.write(sealed.into_buf(), deadline).await
+            }
+        }
+    }
+
+    async fn write(&mut self, mut bytes: impl Buf, deadline: Instant) -> io::Result<()> {
         let mut write = pin!(self.stream.write_all_buf(&mut bytes));
         poll_fn(|context| match write.as_mut().poll(context) {
             Poll::Pending => self.alarm.poll_past(context, deadline).map(Err),
@@ -84,13 +108,17 @@ impl Link {
 
     /// Whether the peer has neither closed nor said anything unasked.
     pub(super) fn is_quiet(&self) -> bool {
-        self.frames.is_empty()
+        self.is_drained()
             && self.stream.try_read(&mut [0]).is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
     }
 
     /// Ends when the peer closes or says something, and takes nothing off the link.
     pub(super) async fn stirred(&self) {
         let _ = self.stream.peek(&mut [0]).await;
+    }
+
+    fn is_drained(&self) -> bool {
+        self.frames.is_empty() && self.tunnel.as_ref().is_none_or(|tunnel| tunnel.is_drained())
     }
 
     async fn read(&mut self, deadline: Instant) -> io::Result<()> {

@@ -1,18 +1,26 @@
-//! Hadoop's RPC. `frame`, `digest` and `session` do no I/O; `server` and `client` drive them over a `link`.
+//! Hadoop's RPC. `frame`, `sasl`, `handshake` and `session` use no socket; `server` and `client` drive them over a `link`.
 
 mod client;
-mod digest;
 mod error;
 mod failover;
 mod frame;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
+mod handshake;
 mod link;
+mod login;
+mod sasl;
 mod server;
 mod session;
 
+use std::net::IpAddr;
+
 use bytes::Bytes;
-pub use client::{CallError, Client, Login, Timeouts};
+pub use client::{CallError, Client, Timeouts};
 pub use error::{RpcError, class};
 pub use failover::{RmClient, Rms};
+use heddle_auth::{Gate, Identity};
+pub use login::Login;
 use prost::Message;
 pub use server::{Connection, Limits, listen, serve, serve_each};
 use tokio::sync::OwnedSemaphorePermit;
@@ -27,6 +35,16 @@ pub trait Service: Sized + Send + Sync + 'static {
     /// Names from [`protocol`](crate::protocol).
     const PROTOCOLS: &'static [&'static str];
     const AUTH: Auth<Self>;
+
+    /// Which of the port's protocols a method belongs to.
+    fn protocol_of(_method: &str) -> &'static str {
+        Self::PROTOCOLS[0]
+    }
+
+    /// Without one, every address and name is let in, and no layer is offered.
+    fn gate(&self) -> Option<&Gate> {
+        None
+    }
 
     /// May refuse a caller who has been identified. Any permit is kept for as long as the connection lasts.
     fn admit(&self, _caller: &Self::Caller) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
@@ -45,11 +63,18 @@ pub trait Service: Sized + Send + Sync + 'static {
 
 /// How a port learns who is calling.
 pub enum Auth<S: Service> {
-    /// Callers give a user name, and are believed.
-    Open(fn(&S, user: &str) -> S::Caller),
+    /// Callers log in with Kerberos where the gate has keys, and are otherwise believed.
+    User(Admission<S>),
+    /// The same, and under Kerberos a delegation token will also do.
+    UserOrDelegate(Admission<S>, DelegateLookup<S>),
     /// Callers give a token's identifier. The server then has them prove that they know its password.
     Token(TokenLookup<S>),
 }
+
+pub type Admission<S> = fn(&S, Identity) -> Result<<S as Service>::Caller, RpcError>;
+
+/// As [`TokenLookup`], for a delegation token that is shown from an address.
+pub type DelegateLookup<S> = fn(&S, identifier: &[u8], IpAddr) -> Result<(Identity, Password), RpcError>;
 
 /// Says who a token's identifier stands for, and what its password is. Nothing has been proved yet when this is called.
 pub type TokenLookup<S> = fn(&S, identifier: &[u8]) -> Result<(<S as Service>::Caller, Password), RpcError>;

@@ -1,20 +1,24 @@
 //! The server: one task per connection, which reads a call, runs it and writes the reply.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use heddle_auth::Identity;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 use tracing::{debug, warn};
 
+use super::handshake::{Handshake, Login, Progress, Stage, sasl_header};
 use super::link::{Link, LinkError};
-use super::session::{self, Call, Fatal, Handshake, Progress};
+use super::sasl::Tunnel;
+use super::session::{self, Call, Fatal};
 use super::{RpcError, Service};
+use crate::protocol::policy_name;
 
 /// What one port puts up with. A connection that goes past a limit is closed.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +40,8 @@ impl Default for Limits {
     fn default() -> Limits {
         Limits {
             frame: 16 << 20,
-            handshake_frame: 16 << 10,
+            // A ticket from Active Directory lists its holder's groups, and can have 48,000 bytes.
+            handshake_frame: 64 << 10,
             handshake: Duration::from_secs(30),
             stall: Duration::from_secs(60),
             idle: Duration::from_secs(600),
@@ -66,6 +71,7 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 /// One that has been accepted, and not yet read from.
 pub struct Connection {
     stream: TcpStream,
+    from: IpAddr,
     limits: Limits,
 }
 
@@ -101,7 +107,8 @@ pub async fn serve_each<F>(
                 },
                 accepted = listener.accept() => match accepted {
                     Ok((stream, peer)) if connections.len() < limits.connections => {
-                        connections.spawn(attend(Connection { stream, limits }).map(move |why| Some((peer, why?))));
+                        let connection = Connection { stream, from: peer.ip(), limits };
+                        connections.spawn(attend(connection).map(move |why| Some((peer, why?))));
                     }
                     Ok(_) if trouble.allows() => warn!(port, limit = limits.connections, "Too many connections"),
                     Ok(_) => {}
@@ -134,7 +141,7 @@ impl Connection {
     /// Serves it to its end, or until `check` fails before a call or its reply. If the client was refused, gives the reason.
     pub async fn attend<S: Service>(self, service: &S, check: impl Fn() -> Result<(), RpcError>) -> Option<String> {
         let mut link = Link::new(self.stream).ok()?;
-        let Err(end) = converse(&mut link, service, self.limits, check).await;
+        let Err(end) = converse(&mut link, self.from, service, self.limits, check).await;
         close(link, end).await
     }
 
@@ -173,11 +180,14 @@ async fn close(link: Link, end: End) -> Option<String> {
 
 async fn converse<S: Service>(
     link: &mut Link,
+    from: IpAddr,
     service: &S,
     limits: Limits,
     check: impl Fn() -> Result<(), RpcError>,
 ) -> Result<std::convert::Infallible, End> {
-    let mut caller = shake_hands(link, service, limits).await?;
+    // Boxed, or every connection would carry its size for as long as it lasts.
+    let (mut caller, who) = Box::pin(shake_hands(link, from, service, limits)).await?;
+    let mut permitted = None;
     let _permit = service.admit(&caller).map_err(Fatal::unauthorized)?;
     loop {
         link.first_byte(Instant::now() + limits.idle).await?;
@@ -185,7 +195,13 @@ async fn converse<S: Service>(
         let Some(Call { id, target, request }) = Call::read(frame)? else { continue };
         check().map_err(End::TurnedAway)?;
         let outcome = match session::check_target::<S>(&target) {
-            Ok(()) => service.call(&mut caller, &target.method, request).await,
+            Ok(()) => {
+                let protocol = S::protocol_of(&target.method);
+                if let Some(gate) = service.gate().filter(|_| permitted.replace(protocol) != Some(protocol)) {
+                    Box::pin(gate.check_service(policy_name(protocol), &who)).await.map_err(Fatal::from)?;
+                }
+                service.call(&mut caller, &target.method, request).await
+            }
             Err(error) => Err(error),
         };
         check().map_err(End::TurnedAway)?;
@@ -193,20 +209,30 @@ async fn converse<S: Service>(
     }
 }
 
-async fn shake_hands<S: Service>(link: &mut Link, service: &S, limits: Limits) -> Result<S::Caller, End> {
+async fn shake_hands<S: Service>(
+    link: &mut Link,
+    from: IpAddr,
+    service: &S,
+    limits: Limits,
+) -> Result<(S::Caller, Identity), End> {
     let deadline = Instant::now() + limits.handshake;
     let preamble = link.preamble(deadline).await?;
     if preamble.starts_with(b"GET ") {
         return Err(End::Browser);
     }
-    let mut handshake: Handshake<S> = Handshake::begin(preamble)?;
+    let handshake = Handshake::new(service, from);
+    let mut stage = handshake.begin(preamble)?;
     loop {
-        match handshake.on_frame(service, link.frame(limits.handshake_frame, deadline).await?)? {
-            Progress::Continue(reply, next) => {
+        // A layer may carry the first call together with the introduction.
+        let is_known = matches!(stage, Stage::Introduction(Login::User(_) | Login::Token(_)));
+        let limit = if is_known { limits.frame.saturating_add(limits.handshake_frame) } else { limits.handshake_frame };
+        match handshake.on_frame(stage, link.frame(limit, deadline).await?).await? {
+            Progress::Continue(reply, layer, next) => {
                 link.send(reply.into_buf(), deadline).await?;
-                handshake = next;
+                layer.into_iter().for_each(|layer| link.enter(Tunnel::new(layer, &sasl_header())));
+                stage = next;
             }
-            Progress::Done(caller) => return Ok(caller),
+            Progress::Done(caller, who) => return Ok((caller, who)),
         }
     }
 }
@@ -228,6 +254,7 @@ impl From<LinkError> for End {
         match error {
             LinkError::Io(error) => End::Gone(error),
             LinkError::Frame(error) => End::Refused(error.into()),
+            LinkError::Layer(error) => End::Refused(Fatal::unauthorized(error.into())),
         }
     }
 }

@@ -37,6 +37,8 @@ pub struct KeyRing {
 }
 
 impl SigningKey {
+    pub const USUAL_BYTES: usize = 20;
+
     pub fn new(id: i32, secret: &[u8]) -> SigningKey {
         let keyed = Hmac::new_from_slice(secret).expect("an HMAC takes a key of any length");
         SigningKey(Arc::new(Key { id, secret: Bytes::copy_from_slice(secret), keyed }))
@@ -59,8 +61,22 @@ impl SigningKey {
         self.0.keyed.clone().chain_update(identifier).finalize().into_bytes().into()
     }
 
-    fn random(id: i32) -> SigningKey {
-        SigningKey::new(id, &random_bytes::<20>())
+    /// In constant time, and over the identifier's bytes as they came.
+    pub fn has_signed(&self, token: &proto::Token) -> bool {
+        self.password(&token.identifier)[..].ct_eq(&token.password).into()
+    }
+
+    pub fn secret(&self) -> &Bytes {
+        &self.0.secret
+    }
+
+    pub fn random(id: i32) -> SigningKey {
+        SigningKey::random_of(id, SigningKey::USUAL_BYTES)
+    }
+
+    /// Of at most 64 bytes, which is all that HMAC-SHA1 uses.
+    pub fn random_of(id: i32, bytes: usize) -> SigningKey {
+        SigningKey::new(id, &random_bytes::<64>()[..bytes.min(64)])
     }
 }
 
@@ -75,9 +91,9 @@ impl KeyRing {
     }
 
     /// The id is random too, so that a key from before a restart is unknown instead of wrong.
-    pub fn random() -> KeyRing {
+    pub fn random(bytes: usize) -> KeyRing {
         // A negative id would take ten bytes of every token.
-        KeyRing::new(SigningKey::random((u32::from_be_bytes(random_bytes()) >> 2) as i32))
+        KeyRing::new(SigningKey::random_of((u32::from_be_bytes(random_bytes()) >> 2) as i32, bytes))
     }
 
     pub fn current(&self) -> &SigningKey {
@@ -94,8 +110,8 @@ impl KeyRing {
     }
 
     /// Makes a key that is accepted at once but does not sign yet. During a roll this does nothing.
-    pub fn prepare_next(&mut self) {
-        self.next.get_or_insert_with(|| SigningKey::random(self.current.id().wrapping_add(1)));
+    pub fn prepare_next(&mut self, bytes: usize) {
+        self.next.get_or_insert_with(|| SigningKey::random_of(self.current.id().wrapping_add(1), bytes));
     }
 
     /// Ends a roll. What the old key signed is refused from now on.
@@ -118,11 +134,9 @@ impl KeyRing {
         keys.find(|key| key.id() == id).ok_or(TokenError::UnknownKey(id))
     }
 
-    /// Checks the signature, in constant time and over the identifier's bytes as they came.
     pub fn verify<C: Claims>(&self, token: &proto::Token) -> Result<C, TokenError> {
         let (claims, key_id) = C::from_identifier(&token.identifier)?;
-        let genuine: bool = self.key(key_id)?.password(&token.identifier)[..].ct_eq(&token.password).into();
-        genuine.then_some(claims).ok_or(TokenError::Forged)
+        self.key(key_id)?.has_signed(token).then_some(claims).ok_or(TokenError::Forged)
     }
 }
 

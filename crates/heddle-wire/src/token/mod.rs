@@ -1,14 +1,16 @@
-//! The three kinds of token, and the keys that sign them.
+//! The kinds of token, and the keys that sign them.
 //!
 //! A token is an identifier, which states some [`Claims`] and names a key, and a password: the identifier's HMAC under
 //! that key. Expiry and replay are for the caller to check, since nothing here has a clock or a memory.
 
 mod bulk;
 mod claims;
+mod delegation;
 mod keys;
 
 pub use bulk::{ContainerWriter, EncodedNode, NodeTokenWriter};
 pub use claims::{Claims, ContainerExtras, ContainerToken, MasterToken, NodeToken};
+pub use delegation::{ClientToken, DelegationKey, DelegationToken, HdfsToken};
 pub use keys::{KeyRing, Password, SigningKey};
 
 use crate::BadMessage;

@@ -48,7 +48,7 @@ fn a_bad_file_says_what_is_wrong() {
         (b"HDTS\x00\xFF", BadCredentials::Malformed),
         (b"HDTS\x01\x05\x0A", BadCredentials::Malformed),
         (b"HDTS\x00\x88\x7F\xFF\xFF\xFF\xFF\xFF\xFF\xFF", BadCredentials::Truncated),
-        (b"HDTS\x00\x01\x88\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", BadCredentials::Truncated),
+        (b"HDTS\x00\x01\x88\xFF\xFF\xFF\xFF\xFF\xFF\xFF\xFF", BadCredentials::Malformed),
     ] {
         assert_eq!(Credentials::read(file), Err(error), "{}", file.escape_ascii());
     }

@@ -11,7 +11,7 @@ use prost_types::{DescriptorProto, EnumDescriptorProto, FieldDescriptorProto, Fi
 use crate::support::java;
 
 /// The messages that no method takes or gives.
-const ROOTS: [(&str, &str); 15] = [
+const ROOTS: [(&str, &str); 17] = [
     ("CallHeader", "common.RpcRequestHeaderProto"),
     ("CallTarget", "common.RequestHeaderProto"),
     ("ReplyHeader", "common.RpcResponseHeaderProto"),
@@ -21,6 +21,8 @@ const ROOTS: [(&str, &str); 15] = [
     ("MasterTokenIdentifier", "yarn.AMRMTokenIdentifierProto"),
     ("NodeTokenIdentifier", "yarn.NMTokenIdentifierProto"),
     ("ContainerTokenIdentifier", "yarn.ContainerTokenIdentifierProto"),
+    ("ClientTokenIdentifier", "yarn.ClientToAMTokenIdentifierProto"),
+    ("StoredDelegationToken", "yarn.RMDelegationTokenIdentifierDataProto"),
     ("StoredApp", "yarn.ApplicationStateDataProto"),
     ("StoredAttempt", "yarn.ApplicationAttemptStateDataProto"),
     ("StoredMasterKeys", "yarn.AMRMTokenSecretManagerStateProto"),

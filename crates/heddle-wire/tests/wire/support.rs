@@ -34,7 +34,7 @@ pub(crate) struct Guarded;
 impl Service for Open {
     type Caller = String;
     const PROTOCOLS: &[&str] = &[protocol::CLIENT];
-    const AUTH: Auth<Open> = Auth::Open(|_, user| user.to_owned());
+    const AUTH: Auth<Open> = Auth::User(|_, who| Ok(who.user.to_string()));
 
     async fn call(&self, user: &mut String, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         answer(user, method, request).await

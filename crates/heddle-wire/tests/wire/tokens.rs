@@ -85,14 +85,14 @@ fn fields_that_heddle_does_not_read_are_still_signed() {
 
 #[test]
 fn keys_roll_without_a_gap() {
-    let mut rm = KeyRing::random();
+    let mut rm = KeyRing::random(8);
     let mut nm = KeyRing::new(rm.newest().clone());
     let accepts = |ring: &KeyRing, token: &proto::Token| ring.verify::<MasterToken>(token).is_ok();
     let first = rm.current().sign(&MASTER);
 
-    rm.prepare_next();
+    rm.prepare_next(8);
     let second = rm.newest().sign(&MASTER);
-    rm.prepare_next();
+    rm.prepare_next(8);
     assert_eq!(rm.current().sign(&MASTER), first);
     assert!(accepts(&rm, &first) && accepts(&rm, &second) && !accepts(&nm, &second));
 
@@ -104,7 +104,7 @@ fn keys_roll_without_a_gap() {
     assert_eq!(rm.current().sign(&MASTER), second);
     assert!(matches!(rm.verify::<MasterToken>(&first), Err(TokenError::UnknownKey(_))));
 
-    rm.prepare_next();
+    rm.prepare_next(8);
     nm.install(rm.newest().clone());
     assert!(!accepts(&nm, &first) && accepts(&nm, &second));
 }

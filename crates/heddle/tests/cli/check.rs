@@ -56,6 +56,12 @@ fn every_mistake_is_reported_at_once_and_the_rm_agrees() {
 }
 
 #[test]
+fn an_open_cluster_is_told_who_can_run_code_on_it() {
+    let sandbox = with_files(&[("yarn-site.xml", &properties("yarn.resourcemanager.hostname=0.0.0.0"))]);
+    assert_has(&check(&sandbox, "--conf conf", 0), "warning: ", "can run any command on the nodes, with no login");
+}
+
+#[test]
 fn a_cluster_size_gives_real_limits_and_a_value_that_fits_two_masters() {
     let report = |more: &str| {
         let queues =

@@ -28,8 +28,12 @@ pub(crate) struct Hdfs {
 impl Hdfs {
     /// One NameNode and one DataNode.
     pub(crate) fn start() -> Hdfs {
-        let [address] = free_addresses();
-        Hdfs::launch(vec![("fs.defaultFS".to_owned(), format!("hdfs://{address}"))], 1)
+        Hdfs::start_with(&[])
+    }
+
+    pub(crate) fn start_with(more: &[(&str, &str)]) -> Hdfs {
+        let ([address], more) = (free_addresses(), more.iter().map(|&(key, value)| (key.into(), value.into())));
+        Hdfs::launch([("fs.defaultFS".to_owned(), format!("hdfs://{address}"))].into_iter().chain(more).collect(), 1)
     }
 
     /// The name service `pair`, of two NameNodes. The first is active.
@@ -151,7 +155,11 @@ impl Hdfs {
             keys.extend([("dfs.ha.namenode.id", role), ("dfs.namenode.shared.edits.dir", &edits)]);
         }
         heddle_conf::write_properties(&folder.join("hdfs-site.xml"), keys).unwrap();
-        heddle_conf::write_properties(&folder.join("core-site.xml"), [self.keys()[0]]).unwrap();
+        heddle_conf::write_properties(
+            &folder.join("core-site.xml"),
+            self.keys().into_iter().filter(|(key, _)| !key.starts_with("dfs.")),
+        )
+        .unwrap();
     }
 
     fn await_writes(&mut self, name_node: usize) {

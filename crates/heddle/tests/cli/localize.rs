@@ -23,6 +23,21 @@ struct Site {
     files: Files,
 }
 
+/// As a client describes what is there now. Its link has the same name.
+pub(crate) fn resource(files: &Files, url: &str, kind: FileKind, visibility: Visibility) -> proto::NamedFile {
+    let at = files.locate(url).unwrap();
+    let (host, port) = at.authority().split_once(':').unwrap_or((at.authority(), "-1"));
+    let [scheme, host, path] = [at.scheme().name(), host, at.path()].map(|part| Some(part.to_owned()));
+    let file = proto::LocalFile {
+        source: Some(proto::Url { scheme, host, path, port: port.parse().ok(), user: None }),
+        modified: wait(files.status(&at)).ok().map(|status| status.modified.0),
+        kind: Some(kind.into()),
+        visibility: Some(visibility.into()),
+        ..Default::default()
+    };
+    proto::NamedFile { name: Some(at.name().to_owned()), file: Some(file) }
+}
+
 impl Site {
     /// The NM runs in a shell, after `preamble`. It has `keys` in its hdfs-site.xml.
     fn start(preamble: &str, keys: &[(&str, &str)], files: Files) -> Site {
@@ -42,19 +57,8 @@ impl Site {
         wait(self.files.write(&self.files.locate(url).unwrap(), content.into(), mode, Existing::Replace)).unwrap();
     }
 
-    /// As a client describes what is there now. Its link has the same name.
     fn resource(&self, url: &str, kind: FileKind, visibility: Visibility) -> proto::NamedFile {
-        let at = self.files.locate(url).unwrap();
-        let (host, port) = at.authority().split_once(':').unwrap_or((at.authority(), "-1"));
-        let [scheme, host, path] = [at.scheme().name(), host, at.path()].map(|part| Some(part.to_owned()));
-        let file = proto::LocalFile {
-            source: Some(proto::Url { scheme, host, path, port: port.parse().ok(), user: None }),
-            modified: wait(self.files.status(&at)).ok().map(|status| status.modified.0),
-            kind: Some(kind.into()),
-            visibility: Some(visibility.into()),
-            ..Default::default()
-        };
-        proto::NamedFile { name: Some(at.name().to_owned()), file: Some(file) }
+        resource(&self.files, url, kind, visibility)
     }
 
     fn private(&self, url: &str) -> Vec<proto::NamedFile> {

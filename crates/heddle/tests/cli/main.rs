@@ -30,6 +30,7 @@ mod run;
 mod s3;
 mod sandbox;
 mod scheduler;
+mod secure;
 mod shuffle;
 mod simulate;
 mod stores;

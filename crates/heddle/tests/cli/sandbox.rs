@@ -12,6 +12,18 @@ use std::time::{Duration, Instant};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
+/// The first keys of a configured `yarn-site.xml`, after `yarn.`.
+pub(crate) const PORTS: [&str; 8] = [
+    "resourcemanager.address",
+    "resourcemanager.scheduler.address",
+    "resourcemanager.resource-tracker.address",
+    "resourcemanager.admin.address",
+    "resourcemanager.webapp.address",
+    "nodemanager.address",
+    "nodemanager.localizer.address",
+    "nodemanager.webapp.address",
+];
+
 pub(crate) const HEDDLE: &str = env!("CARGO_BIN_EXE_heddle");
 
 /// Only a hang should take this long, even for a JVM on a busy machine.
@@ -63,18 +75,8 @@ impl Sandbox {
 
     /// Writes the folder `conf` for an RM and one NM on free ports, then `more`. Returns the RM's client address.
     pub(crate) fn configure(&self, more: &[(&str, &str)]) -> String {
-        let ports = [
-            "resourcemanager.address",
-            "resourcemanager.scheduler.address",
-            "resourcemanager.resource-tracker.address",
-            "resourcemanager.admin.address",
-            "resourcemanager.webapp.address",
-            "nodemanager.address",
-            "nodemanager.localizer.address",
-            "nodemanager.webapp.address",
-        ];
         // Connections leave from 127.0.0.1, so none of them can take one of these ports before its daemon does.
-        let listeners = ports.map(|_| TcpListener::bind("127.0.0.2:0").unwrap());
+        let listeners = PORTS.map(|_| TcpListener::bind("127.0.0.2:0").unwrap());
         let addresses = listeners.each_ref().map(|listener| listener.local_addr().unwrap().to_string());
         let state = self.path("state").display().to_string();
         let fixed = [
@@ -85,7 +87,7 @@ impl Sandbox {
             ("yarn.resourcemanager.nodemanagers.heartbeat-interval-ms", "100"),
             ("yarn.resourcemanager.connect.retry-interval.ms", "200"),
         ];
-        let keys = ports.map(|port| format!("yarn.{port}"));
+        let keys = PORTS.map(|port| format!("yarn.{port}"));
         let properties = keys.iter().zip(&addresses).map(|(key, address)| (key.as_str(), address.as_str()));
         fs::create_dir_all(self.path("conf")).unwrap();
         let properties = properties.chain(fixed).chain(more.iter().copied());

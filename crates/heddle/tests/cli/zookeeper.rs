@@ -19,13 +19,20 @@ pub(crate) struct ZooKeeper {
 
 impl ZooKeeper {
     pub(crate) fn start() -> ZooKeeper {
+        ZooKeeper::start_with_login(None)
+    }
+
+    /// `login` is a JAAS file's text.
+    pub(crate) fn start_with_login(login: Option<&str>) -> ZooKeeper {
         let (sandbox, [address]) = (Sandbox::new(), free_addresses());
         let (host, port) = address.split_once(':').unwrap();
         let settings = format!(
             "tickTime=500\nmaxSessionTimeout=60000\ndataDir=./data\npreAllocSize=1024\nadmin.enableServer=false\n\
-             clientPortAddress={host}\nclientPort={port}\n"
+             clientPortAddress={host}\nclientPort={port}\n\
+             authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n"
         );
         fs::write(sandbox.path("zoo.cfg"), settings).unwrap();
+        login.inspect(|text| fs::write(sandbox.path("jaas.conf"), text).unwrap());
         let mut zookeeper = ZooKeeper { server: None, address, sandbox };
         zookeeper.restart();
         zookeeper
@@ -59,6 +66,7 @@ impl ZooKeeper {
         let mut java = self.sandbox.command("java");
         java.args(["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xshare:auto", "-Xmx256m"]);
         java.arg(concat!("-Dlog4j.configuration=file:", env!("CARGO_MANIFEST_DIR"), "/../../peers/log4j.properties"));
+        java.args(self.sandbox.path("jaas.conf").exists().then_some("-Djava.security.auth.login.config=jaas.conf"));
         java.args(["-Djava.net.preferIPv4Stack=true", "-cp", &format!("{jars}/*")]);
         let mut server = Process::spawn(java.args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]));
         server

@@ -5,7 +5,7 @@
 
 mod connection;
 mod outputs;
-mod request;
+pub(crate) mod request;
 
 use std::collections::HashMap;
 use std::net::{Shutdown, TcpStream};

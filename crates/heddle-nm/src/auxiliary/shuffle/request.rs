@@ -109,6 +109,20 @@ impl Refusal {
     }
 }
 
+/// The way in for `heddle-fuzz`.
+#[cfg(feature = "fuzz")]
+pub fn fuzz_shuffle(input: &[u8]) {
+    match Request::parse(input) {
+        Ok(Some((request, length))) => {
+            assert!(
+                length <= input.len() && request.maps.iter().all(|map| !map.is_empty() && !map.contains(['/', '.']))
+            );
+        }
+        Ok(None) => assert!(input.len() < MAX_HEAD_BYTES),
+        Err(refusal) => assert!(refusal.response().starts_with("HTTP/1.1 4")),
+    }
+}
+
 fn is_attempt(map: &str) -> bool {
     (1..=255).contains(&map.len()) && map.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }

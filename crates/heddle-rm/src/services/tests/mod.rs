@@ -52,7 +52,8 @@ impl Rig {
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
         let settings = RmSettings::load(folder.path()).unwrap().settings;
         let cluster = Arc::new(Cluster::new(
-            settings,
+            settings.clone(),
+            crate::tests::gate(&settings),
             folder.path().to_owned(),
             &Origin::without_store(SystemTime::now().into()),
         ));
@@ -82,7 +83,7 @@ impl Rig {
     }
 
     async fn admin(&self, user: &str, method: &str, request: impl Message) -> Result<(), RpcError> {
-        AdminService(self.cluster.clone()).call(&mut user.into(), method, encode(&request)).await.map(drop)
+        AdminService(self.cluster.clone()).call(&user.into(), method, encode(&request)).await.map(drop)
     }
 
     async fn tracker<R: Message + Default>(&self, method: &str, request: impl Message) -> R {

@@ -71,7 +71,15 @@ impl Service for OpenPort {
     type Caller = ();
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::CLIENT, protocol::TRACKER];
-    const AUTH: Auth<Self> = Auth::Open(|_, _| ());
+    const AUTH: Auth<Self> = Auth::User(|_, _| Ok(()));
+
+    fn protocol_of(method: &str) -> &'static str {
+        if method.to_lowercase().contains("node") && method != "getClusterNodes" {
+            protocol::TRACKER
+        } else {
+            protocol::CLIENT
+        }
+    }
 
     async fn call(&self, (): &mut (), method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         let state = &self.0;

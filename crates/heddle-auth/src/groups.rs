@@ -4,12 +4,14 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use heddle_conf::People;
-use heddle_sched::Name;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout};
 use tracing::warn;
+
+use crate::GroupRules;
+
+type Name = Arc<str>;
 
 /// Callers choose their own names, so the cache must end somewhere.
 const USERS_KEPT: usize = 10_000;
@@ -35,14 +37,13 @@ struct Table {
 }
 
 impl Groups {
-    pub(crate) fn new(people: &People) -> Groups {
-        Groups::with(people.static_groups.clone(), people.group_cache, system_groups)
+    pub(crate) fn new(rules: &GroupRules) -> Groups {
+        Groups::with(rules.fixed.clone(), rules.lifetime, system_groups)
     }
 
     /// Takes new overrides, and forgets all that it has looked up.
-    pub(crate) fn reset(&self, people: People) {
-        *self.table.lock() =
-            Table { fixed: people.static_groups, lifetime: people.group_cache, cached: HashMap::new() };
+    pub(crate) fn reset(&self, rules: &GroupRules) {
+        *self.table.lock() = Table { fixed: rules.fixed.clone(), lifetime: rules.lifetime, cached: HashMap::new() };
     }
 
     /// The primary group comes first. If the system does not answer in time, these are the last known, or none.

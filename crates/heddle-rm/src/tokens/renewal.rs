@@ -1,0 +1,301 @@
+//! Keeps an app's tokens alive until its logs are uploaded, replaces those that reach their end, and cancels them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use heddle_conf::{RenewalSettings, RmSettings};
+use heddle_model::{AppId, Time, UploadState};
+use heddle_sched::Name;
+use heddle_wire::rpc::{CallError, RpcError, class};
+use heddle_wire::token::{Claims, DelegationToken, HdfsToken};
+use heddle_wire::{Credentials, proto};
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+use tracing::{debug, info, warn};
+
+use super::name_nodes::NameNodes;
+use super::replacements::Replacements;
+use crate::apps::AppLink;
+use crate::cluster::Cluster;
+
+/// Each costs a call to a NameNode while the client waits.
+const TOKENS_PER_APP: usize = 100;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+const LONGEST_RETRY: Duration = Duration::from_secs(60);
+/// How often an app that has ended is looked at, until its logs are uploaded.
+const UPLOAD_CHECK: Duration = Duration::from_secs(1);
+
+pub(crate) struct Renewals {
+    settings: RenewalSettings,
+    turns: Semaphore,
+    /// By identifier. A workflow gives one token to many apps.
+    shares: Mutex<HashMap<Bytes, Share>>,
+    pub(crate) replacements: RwLock<Replacements>,
+}
+
+#[derive(Default)]
+struct Share {
+    apps: usize,
+    /// Whether any of them has asked for it to outlast the app.
+    is_kept: bool,
+}
+
+/// One app's tokens.
+pub(crate) struct Tended {
+    app: AppId,
+    user: Name,
+    cancels: bool,
+    held: Vec<Held>,
+    has_hdfs_token: bool,
+    /// The place of a token that was got for it at submission, while its id could still go to another user's app.
+    supplied: Option<usize>,
+}
+
+struct Held {
+    token: proto::Token,
+    max_date: Time,
+    /// `None` until its issuer has confirmed it.
+    expires: Option<Time>,
+    /// When to see to it next. `None` once nothing more can be done.
+    due: Option<Time>,
+    is_replaced: bool,
+}
+
+impl Renewals {
+    /// `None` without Kerberos.
+    pub(crate) fn new(settings: &RmSettings, term: i64) -> Option<Renewals> {
+        let settings = settings.renewal.clone()?;
+        let (turns, replacements) = (Semaphore::new(settings.concurrency), RwLock::new(Replacements::new(term)));
+        Some(Renewals { settings, turns, shares: Mutex::default(), replacements })
+    }
+}
+
+impl Tended {
+    /// Tokens of other kinds, and those that name no renewer, are left to their own devices.
+    pub(crate) fn new(app: AppId, user: Name, credentials: &Credentials, cancels: bool) -> Tended {
+        let held = credentials.tokens().filter_map(Held::new).collect();
+        let has_hdfs_token = credentials.tokens().any(|token| token.kind == HdfsToken::KIND);
+        Tended { app, user, cancels, held, has_hdfs_token, supplied: None }
+    }
+
+    /// Renews each once. As in Hadoop, an app is refused for an HDFS token that cannot be renewed.
+    pub(crate) async fn confirm(&mut self, cluster: &Cluster) -> Result<(), String> {
+        let Some(renewals) = &cluster.renewals else { return Ok(()) };
+        if self.held.len() > TOKENS_PER_APP {
+            return Err(format!("The app has more than {TOKENS_PER_APP} tokens to renew"));
+        }
+        let keeper = Keeper { cluster, renewals };
+        for held in &mut self.held {
+            // An RM's token may be another cluster's, or have another renewer, and still be of use.
+            if let Some(why) = keeper.renew(held).await.err().filter(|_| held.is_hdfs()) {
+                return Err(format!("Failed to renew token: {}: {why}", held.name()));
+            }
+        }
+        self.held.retain(|held| held.expires.is_some());
+        self.supplied = keeper.supply(self).await;
+        Ok(())
+    }
+
+    /// Sees to the tokens for as long as the app and the term last.
+    pub(crate) fn start(self, cluster: &Arc<Cluster>, link: &Arc<AppLink>) {
+        let Some(renewals) = &cluster.renewals else { return };
+        if self.held.is_empty() && (self.has_hdfs_token || renewals.settings.replace_within.is_none()) {
+            return;
+        }
+        let (cluster, link, ended) = (cluster.clone(), link.clone(), CancellationToken::new());
+        link.state.lock().until_end = Some(ended.clone().drop_guard());
+        self.held.iter().for_each(|held| self.share(renewals, held));
+        self.supplied.inspect(|&at| renewals.replacements.write().add(self.app, self.held[at].token.clone()));
+        tokio::spawn(cluster.over.clone().run_until_cancelled_owned(async move {
+            let Some(renewals) = &cluster.renewals else { return };
+            Keeper { cluster: &cluster, renewals }.tend(self, &link, ended).await;
+        }));
+    }
+
+    /// For a token that the RM has got while the app runs.
+    fn adopt(&self, renewals: &Renewals, at: usize) {
+        renewals.replacements.write().add(self.app, self.held[at].token.clone());
+        self.share(renewals, &self.held[at]);
+    }
+
+    fn share(&self, renewals: &Renewals, held: &Held) {
+        let mut shares = renewals.shares.lock();
+        let share = shares.entry(held.token.identifier.clone()).or_default();
+        share.apps += 1;
+        share.is_kept |= !self.cancels && !renewals.settings.always_cancels;
+    }
+}
+
+impl Held {
+    fn new(token: &proto::Token) -> Option<Held> {
+        let (renewer, max_date) = match &*token.kind {
+            HdfsToken::KIND => {
+                HdfsToken::from_identifier(&token.identifier).map(|it| (it.renewer, it.max_date)).ok()?
+            }
+            DelegationToken::KIND => {
+                DelegationToken::from_identifier(&token.identifier).map(|(it, _)| (it.renewer, it.max_date)).ok()?
+            }
+            _ => return None,
+        };
+        let held = Held { token: token.clone(), max_date, expires: None, due: Some(Time(0)), is_replaced: false };
+        (!renewer.is_empty()).then_some(held)
+    }
+
+    fn is_hdfs(&self) -> bool {
+        self.token.kind == HdfsToken::KIND
+    }
+
+    fn name(&self) -> String {
+        format!("Kind: {}, Service: {:.256}", self.token.kind, self.token.service)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Keeper<'a> {
+    cluster: &'a Cluster,
+    renewals: &'a Renewals,
+}
+
+impl<'a> Keeper<'a> {
+    fn name_nodes(self) -> NameNodes<'a> {
+        NameNodes { cluster: self.cluster, settings: &self.renewals.settings, turns: &self.renewals.turns }
+    }
+
+    async fn tend(self, mut tended: Tended, link: &AppLink, ended: CancellationToken) {
+        if let Some(held) = self.supply(&mut tended).await {
+            tended.adopt(self.renewals, held);
+        }
+        loop {
+            for at in 0..tended.held.len() {
+                if tended.held[at].due.is_some_and(|due| due <= self.cluster.now()) {
+                    self.see_to(&mut tended, at).await;
+                }
+            }
+            let now = self.cluster.now();
+            // An app may run for years, and is given a new token each week.
+            let is_dead = |held: &mut Held| held.due.is_none() && held.max_date < now;
+            tended.held.extract_if(.., is_dead).for_each(|held| _ = self.let_go(&held));
+            let pause =
+                tended.held.iter().filter_map(|held| held.due).min().map_or(Duration::MAX, |due| due.since(now));
+            if !ended.is_cancelled() {
+                _ = timeout(pause, ended.cancelled()).await;
+            } else if self.is_uploading(link) {
+                sleep(pause.min(UPLOAD_CHECK)).await;
+            } else {
+                break;
+            }
+        }
+        self.renewals.replacements.write().forget(tended.app);
+        // A NameNode does not check the password of a token that it cancels, so only a confirmed one is sent.
+        let doomed = Vec::from_iter(tended.held.iter().filter(|held| self.let_go(held) && held.expires.is_some()));
+        for held in doomed {
+            match self.cancel(held).await {
+                Ok(()) => info!(token = held.name(), "Cancelled a token of {}", tended.app),
+                Err(error) => debug!(token = held.name(), %error, "Cannot cancel a token of {}", tended.app),
+            }
+        }
+    }
+
+    async fn see_to(self, tended: &mut Tended, at: usize) {
+        let (app, held) = (tended.app, &mut tended.held[at]);
+        let outcome = self.renew(held).await;
+        let now = self.cluster.now();
+        let is_lost = outcome.as_ref().is_err_and(|error| is_final(error) || held.max_date <= now);
+        let retry = now + (held.expires.unwrap_or(held.max_date).since(now) / 4).clamp(SHORTEST_PAUSE, LONGEST_RETRY);
+        match outcome {
+            Ok(()) => info!(token = held.name(), "Renewed a token of {app}"),
+            Err(error) => {
+                warn!(token = held.name(), %error, "Cannot renew a token of {app}");
+                held.due = (!is_lost).then_some(retry);
+            }
+        }
+        let Some(margin) = self.renewals.settings.replace_within.filter(|_| held.is_hdfs() && !held.is_replaced) else {
+            return;
+        };
+        let is_ending = held.expires.is_some_and(|expires| held.max_date.since(expires) < margin);
+        // One that was cancelled before its time is not replaced: somebody meant the app to lose it.
+        if held.max_date <= now || is_ending && !is_lost {
+            let service = held.token.service.clone();
+            match self.replace(tended, &service).await {
+                Some(new) => {
+                    tended.held[at].is_replaced = true;
+                    tended.adopt(self.renewals, new);
+                }
+                None => tended.held[at].due = Some(if is_lost { now + LONGEST_RETRY } else { retry }),
+            }
+        }
+    }
+
+    async fn renew(self, held: &mut Held) -> Result<(), CallError> {
+        let expires = match held.is_hdfs() {
+            true => self.name_nodes().renew(&held.token).await?,
+            false => self.cluster.extend_token(&held.token, |claims| self.check_renewer(claims)).await?,
+        };
+        let now = self.cluster.now();
+        // A tenth of its life is left for retries.
+        let due = now + expires.since(now).mul_f64(0.9).max(SHORTEST_PAUSE);
+        let awaits_successor = held.is_hdfs() && !held.is_replaced && self.renewals.settings.replace_within.is_some();
+        (held.expires, held.due) = (Some(expires), (expires < held.max_date || awaits_successor).then_some(due));
+        Ok(())
+    }
+
+    /// Gets an app that came with no HDFS token one for the default file system, and gives its place.
+    async fn supply(self, tended: &mut Tended) -> Option<usize> {
+        self.renewals.settings.replace_within.filter(|_| !std::mem::replace(&mut tended.has_hdfs_token, true))?;
+        self.replace(tended, &self.name_nodes().default_service().await?).await
+    }
+
+    /// Gives the new token's place.
+    async fn replace(self, tended: &mut Tended, service: &str) -> Option<usize> {
+        let fetch = async {
+            let token = self.name_nodes().get(service, &tended.user).await?;
+            let mut held = Held::new(&token).ok_or_else(|| RpcError::yarn("the NameNode's token cannot be read"))?;
+            self.renew(&mut held).await.map(|()| held)
+        };
+        let outcome = fetch.await.inspect_err(|error| warn!(service, %error, "Cannot get a token for {}", tended.app));
+        let held = outcome.ok()?;
+        info!(token = held.name(), "Got a new token for {}", tended.app);
+        tended.held.push(held);
+        Some(tended.held.len() - 1)
+    }
+
+    async fn cancel(self, held: &Held) -> Result<(), CallError> {
+        match held.is_hdfs() {
+            true => self.name_nodes().cancel(&held.token).await,
+            false => Ok(self.cluster.end_token(&held.token, |claims| self.check_renewer(claims)).await?),
+        }
+    }
+
+    /// Unlike Hadoop's, the RM does not renew its own tokens for another renewer. Any holder could have it do so.
+    fn check_renewer(self, claims: &DelegationToken) -> Result<(), RpcError> {
+        match claims.renewer == self.cluster.gate.own_user() {
+            true => Ok(()),
+            false => Err(RpcError::access_control("the RM is not its renewer")),
+        }
+    }
+
+    /// Whether the token is now to be cancelled.
+    fn let_go(self, held: &Held) -> bool {
+        let mut shares = self.renewals.shares.lock();
+        let Some(share) = shares.get_mut(&held.token.identifier) else { return false };
+        share.apps -= 1;
+        share.apps == 0 && shares.remove(&held.token.identifier).is_some_and(|share| !share.is_kept)
+    }
+
+    fn is_uploading(self, link: &AppLink) -> bool {
+        let Some((record, logs)) = link.record().zip(self.cluster.settings.aggregation.as_ref()) else { return false };
+        let heard = record.finished_at.max(link.state.lock().tokens_needed_at);
+        let is_late = heard.is_some_and(|heard| self.cluster.now().since(heard) > logs.status_timeout);
+        let is_over = matches!(self.cluster.upload_state(link, &record), UploadState::Succeeded | UploadState::Failed);
+        !is_over && !is_late
+    }
+}
+
+/// Whether the issuer has said that the token is of no use to the RM.
+fn is_final(error: &CallError) -> bool {
+    [class::INVALID_TOKEN, class::ACCESS_CONTROL, class::YARN].into_iter().any(|class| error.is(class))
+}
