@@ -156,22 +156,30 @@ impl Reader {
 
     /// A space at the start of an ACL means that it names no users.
     pub(crate) fn acl(&mut self, key: &str) -> Option<Acl> {
+        #[cfg(test)]
+        crate::reference::note(key, "users, a space, then groups");
         Some(Acl::parse(&self.untrimmed(key)?))
     }
 
     pub(crate) fn untrimmed(&mut self, key: &str) -> Option<String> {
+        #[cfg(test)]
+        crate::reference::note(key, "text");
         self.accept(key);
         self.properties.get(key).map_err(|error| self.error(key, error)).ok()?
     }
 
     /// Split at commas and line breaks, without empty items.
     pub(crate) fn list(&mut self, key: &str) -> Option<Vec<String>> {
+        #[cfg(test)]
+        crate::reference::note(key, "a list");
         let text = self.text(key)?;
         Some(text.split([',', '\n']).map(str::trim).filter(|item| !item.is_empty()).map(str::to_owned).collect())
     }
 
     /// `expected` completes the sentence "the value is not ...".
     pub(crate) fn parsed<T>(&mut self, key: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
+        #[cfg(test)]
+        crate::reference::note(key, expected);
         let text = self.text(key)?;
         let value = parse(&text);
         if value.is_none() {

@@ -13,6 +13,7 @@ use heddle_model::{AppId, AttemptId, ReservationId};
 pub use any::{AnyStore, Inspection};
 pub use election::{Election, Lease, Standing, current_leader};
 pub use labels::{HostAttributes, LabelStore, NodeLabels};
+pub use zookeeper::federation::{Homes, MemberKeys};
 
 /// Where a record is kept. An app's sorts before those of its attempts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -26,6 +26,7 @@ use parking_lot::Mutex;
 use tokio::time::timeout;
 
 use self::bandwidth::Readings;
+pub(crate) use self::files::assets;
 use self::history::History;
 use crate::rest::Pace;
 
@@ -77,7 +78,7 @@ async fn keep_history(console: Arc<Console>, stop: impl Future<Output = ()>) {
     }
 }
 
-async fn protect(mut response: Response) -> Response {
+pub(crate) async fn protect(mut response: Response) -> Response {
     let headers = [(header::CONTENT_SECURITY_POLICY, POLICY), (header::CACHE_CONTROL, "no-cache")];
     response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response

@@ -12,6 +12,7 @@ mod proxy;
 mod rest;
 mod rm;
 mod roles;
+mod router;
 mod server;
 mod standby;
 #[cfg(test)]
@@ -23,6 +24,7 @@ use heddle_conf::{Problem, WebAccess};
 use heddle_http::{Acceptor, Trust};
 use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
+use heddle_router::Router;
 
 use crate::guard::Guard;
 use crate::login::Logins;
@@ -51,6 +53,14 @@ impl Front {
         let guard = Guard::new(&node.id().host, &node.view().settings().web_access, node.web_address());
         let routes = guard.protect(self.logins.protect(node::routes(node), node.gate().clone(), None));
         Port::new(node.web_listener(), self.tls).serve(routes, node.stopping())
+    }
+
+    /// Serves a router's routes on its web port until it shuts down. Spawn the future.
+    pub fn serve_router(self, router: &Router) -> impl Future<Output = ()> + Send + use<> {
+        let (federation, (listener, address)) = (router.federation(), router.web_port());
+        let guard = Guard::new(&federation.settings.web.host, &federation.settings.web_access, address);
+        let routes = self.logins.protect(router::routes(federation.clone(), self.trust), federation.gate.clone(), None);
+        Port::new(listener, self.tls).serve(guard.protect(routes), router.stopping())
     }
 
     /// Serves the RM's routes on its web port until it shuts down. Spawn the future.

@@ -17,7 +17,7 @@ use self::text::Exposition;
 const MIB: f64 = (1 << 20) as f64;
 
 /// The answer to a health check: `ok`, or what is wrong.
-fn verdict(complaint: Option<String>) -> Response {
+pub(crate) fn verdict(complaint: Option<String>) -> Response {
     let status = if complaint.is_some() { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK };
     let headers = [(header::CACHE_CONTROL, "no-store"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
     (status, headers, complaint.unwrap_or_else(|| "ok".to_owned()) + "\n").into_response()

@@ -22,7 +22,10 @@ mod users;
 use axum::Router;
 use heddle_rm::View;
 
+pub(crate) use self::apps::{MOST_APPS, TOTAL_HEADER};
 pub(crate) use self::cluster::cluster_info;
+pub(crate) use self::reservations::new_reservation;
+pub(crate) use self::submission::check_submissions;
 use crate::rest::Pace;
 
 pub(crate) fn routes(view: View, pace: Pace) -> Router {

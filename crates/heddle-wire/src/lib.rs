@@ -3,6 +3,7 @@
 mod amounts;
 mod convert;
 mod credentials;
+pub mod federation;
 pub mod fields;
 mod heartbeat;
 mod logs;

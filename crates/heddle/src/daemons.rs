@@ -1,13 +1,15 @@
-//! `heddle rm` and `heddle nm`: one daemon, from its files, until a signal stops it.
+//! `heddle rm`, `nm` and `router`: one daemon, from its files, until a signal stops it.
 
 use std::path::PathBuf;
 
 use anyhow::Result;
-use heddle_conf::{Loaded, NodeSettings, Problem, RmSettings};
+use heddle_conf::{Loaded, NodeSettings, Problem, RmSettings, RouterSettings};
 use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
+use heddle_router::Router;
 use heddle_web::Front;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sd_notify::NotifyState;
 use tracing::{info, warn};
 
 use crate::environment;
@@ -24,12 +26,12 @@ pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
         // It waits for as long as its store is out of reach.
         _ = stops.next() => return Ok(()),
     };
-    log(&warnings);
+    announce_ready(&warnings);
     let outcome = tokio::select! {
         _ = stops.next() => Ok(()),
         failure = rm.failed() => Err(failure.into()),
     };
-    info!("Stopping");
+    announce_stopping();
     rm.shut_down().await;
     outcome
 }
@@ -38,14 +40,48 @@ pub(crate) async fn nm(conf: PathBuf) -> Result<()> {
     let mut stops = Stops::watch()?;
     let Loaded { settings, warnings } = NodeSettings::load(&conf)?;
     let node = start_node(settings).await?;
-    log(&warnings);
+    announce_ready(&warnings);
     let outcome = tokio::select! {
         _ = stops.next() => Ok(()),
         fatal = node.failed() => Err(fatal.into()),
     };
-    info!("Stopping");
+    announce_stopping();
     node.shutdown().await;
     outcome
+}
+
+pub(crate) async fn router(conf: PathBuf) -> Result<()> {
+    let mut stops = Stops::watch()?;
+    let Loaded { settings, warnings } = RouterSettings::load(&conf)?;
+    raise_open_file_limit();
+    let front = Front::open(&settings.web_access).await?;
+    let router = tokio::select! {
+        started = Router::start(settings) => started?,
+        _ = stops.next() => return Ok(()),
+    };
+    tokio::spawn(front.serve_router(&router));
+    announce_ready(&warnings);
+    stops.next().await;
+    announce_stopping();
+    router.shut_down().await;
+    Ok(())
+}
+
+fn announce_ready(warnings: &[Problem]) {
+    log(warnings);
+    tell_systemd(NotifyState::Ready);
+}
+
+fn announce_stopping() {
+    info!("Stopping");
+    tell_systemd(NotifyState::Stopping);
+}
+
+/// It does nothing unless systemd has asked to be told.
+fn tell_systemd(state: NotifyState) {
+    if let Err(error) = sd_notify::notify(false, &[state]) {
+        warn!("Cannot tell systemd of this daemon's state: {error}");
+    }
 }
 
 /// An RM with its web routes.

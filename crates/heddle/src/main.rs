@@ -57,6 +57,8 @@ enum Command {
     Queues(Remote<heddle_cli::Queues>),
     /// List the nodes, and how full and how healthy they are
     Nodes(Remote<heddle_cli::Nodes>),
+    /// List the clusters behind a router, and how busy they are
+    Members(Remote<heddle_cli::Members>),
     /// Print or follow the logs of an application or a container
     Logs(Remote<heddle_cli::Logs>),
     /// Kill applications
@@ -108,6 +110,8 @@ enum Command {
     Rm(Conf),
     /// Run a NodeManager
     Nm(Conf),
+    /// Run a router, which puts several ResourceManagers behind one address
+    Router(Conf),
     /// Do one piece of work for the NodeManager that started this process
     #[command(hide = true)]
     Errand { name: String },
@@ -144,7 +148,7 @@ fn main() -> ExitCode {
 }
 
 fn execute(command: Command) -> Result<u8> {
-    start_logging(matches!(command, Command::Rm(_) | Command::Nm(_)))?;
+    start_logging(matches!(command, Command::Rm(_) | Command::Nm(_) | Command::Router(_)))?;
     let pages = matches!(command, Command::Nm(_)).then(environment::without_huge_pages);
     let java = matches!(command, Command::Nm(_) | Command::Up(_) | Command::Run { .. }).then(environment::java_home);
     environment::ensure([pages, java].into_iter().flatten().flatten());
@@ -157,6 +161,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Apps(command) => command.run().await,
             Command::Queues(command) => command.run().await,
             Command::Nodes(command) => command.run().await,
+            Command::Members(command) => command.run().await,
             Command::Logs(command) => command.run().await,
             Command::Kill(command) => command.run().await,
             Command::Top(command) => command.run().await,
@@ -168,6 +173,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Simulate { conf, args } => heddle_replay::run(&conf.required()?, &args),
             Command::Bench(args) => bench::run(args).await,
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
+            Command::Router(conf) => daemons::router(conf.required()?).await.map(|()| 0),
             Command::Errand { name } => Ok(heddle_nm::run_errand(name).await.map(|()| 0)?),
             Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
         }

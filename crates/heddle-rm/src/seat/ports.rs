@@ -1,6 +1,5 @@
 //! The RM's ports. They stay bound whatever its role, and each connection belongs to one term.
 
-use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -91,13 +90,7 @@ impl Seat {
 }
 
 async fn bind_one(address: &Address) -> Result<(TcpListener, SocketAddr), Problem> {
-    let bound = async {
-        let resolved = tokio::net::lookup_host(address.to_string()).await?;
-        // Hadoop's scripts make its JVMs prefer IPv4.
-        let listener = rpc::listen(resolved.min_by_key(SocketAddr::is_ipv6).ok_or(io::ErrorKind::AddrNotAvailable)?)?;
-        listener.local_addr().map(|local| (listener, local))
-    };
-    bound.await.map_err(|error| address.source.problem(format!("cannot listen on {address}: {error}")))
+    rpc::listen_at(&address.to_string()).await.map_err(|error| address.source.problem(error))
 }
 
 /// `powers` are what a caller may do there without proving anything.

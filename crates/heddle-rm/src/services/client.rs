@@ -5,6 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use heddle_auth::{Gate, Identity};
 use heddle_model::AppId;
+use heddle_wire::federation::{DESCRIBE_LOAD, LIST_MEMBERS};
 use heddle_wire::rpc::{Auth, RpcError, Service, decode, encode};
 use heddle_wire::{proto, protocol};
 use tokio::sync::OwnedSemaphorePermit;
@@ -12,7 +13,7 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::app_changes::AppChanges;
 use super::app_reports::AppReports;
 use super::reservations::Reservations;
-use super::{BYTES_PER_OP, attributes, changes, cluster_reports, labels, queue_reports, submit, unsupported};
+use super::{BYTES_PER_OP, attributes, changes, cluster_reports, labels, load, queue_reports, submit, unsupported};
 use crate::access::{audit_change, check_login};
 use crate::cluster::Cluster;
 
@@ -128,6 +129,8 @@ impl ClientService {
             "cancelDelegationToken" => {
                 cluster.cancel_token(viewer, &decode::<proto::TokenRequest>(request)?.token).await.map(done)?
             }
+            DESCRIBE_LOAD => encode(&load::describe(cluster, viewer, decode(request)?).await?),
+            LIST_MEMBERS => return Err(RpcError::yarn("This is a ResourceManager, and only a router has members")),
             "getResourceProfiles" | "getResourceProfile" => {
                 let class = "org.apache.hadoop.yarn.exceptions.YARNFeatureNotEnabledException";
                 return Err(RpcError::new(class, "Resource profiles are not enabled"));

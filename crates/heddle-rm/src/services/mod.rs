@@ -12,6 +12,7 @@ mod cluster_reports;
 mod constraints;
 mod labels;
 mod listing;
+mod load;
 mod master;
 mod queue_reports;
 mod registration;

@@ -1,5 +1,6 @@
 //! The store on ZooKeeper, laid out as Hadoop's is, so that either RM can take over from the other.
 
+pub(crate) mod federation;
 mod fence;
 mod layout;
 mod read;

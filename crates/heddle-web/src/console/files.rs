@@ -34,12 +34,12 @@ const SCRIPTS: &[(&str, &str)] = &embed![
 ];
 
 pub(super) fn routes() -> Router {
-    let kinds = [
-        ("text/html; charset=utf-8", &[("/", PAGE)][..]),
-        ("image/svg+xml", ICONS),
-        ("text/css; charset=utf-8", STYLES),
-        ("text/javascript; charset=utf-8", SCRIPTS),
-    ];
+    assets().route("/", get(([(CONTENT_TYPE, "text/html; charset=utf-8")], PAGE)))
+}
+
+pub(crate) fn assets() -> Router {
+    let kinds =
+        [("image/svg+xml", ICONS), ("text/css; charset=utf-8", STYLES), ("text/javascript; charset=utf-8", SCRIPTS)];
     let files = kinds.into_iter().flat_map(|(kind, files)| files.iter().map(move |&(path, text)| (path, kind, text)));
     files.fold(Router::new(), |routes, (path, kind, text)| routes.route(path, get(([(CONTENT_TYPE, kind)], text))))
 }

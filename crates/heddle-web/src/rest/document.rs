@@ -11,8 +11,8 @@ use serde_json::Value;
 
 use super::{Fault, Format, one_of, xml};
 
-const MOST_BYTES: usize = 1 << 20;
-const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const MOST_BYTES: usize = 1 << 20;
+pub(crate) const BODY_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Document(Value);
 
@@ -40,11 +40,11 @@ impl<S: Sync> FromRequest<S> for Document {
         })?;
         let refused = |status, why: String| Fault::jax(status, "WebApplication", why);
         let too_long = || refused(StatusCode::PAYLOAD_TOO_LARGE, format!("A body may have at most {MOST_BYTES} bytes"));
-        let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, format!("A body must arrive within {PATIENCE:?}"));
+        let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, format!("A body must arrive within {BODY_PATIENCE:?}"));
         if request.body().size_hint().lower() > MOST_BYTES as u64 {
             return Err(too_long());
         }
-        let bytes = tokio::time::timeout(PATIENCE, to_bytes(request.into_body(), MOST_BYTES)).await;
+        let bytes = tokio::time::timeout(BODY_PATIENCE, to_bytes(request.into_body(), MOST_BYTES)).await;
         let bytes = bytes.map_err(too_slow)?.map_err(|_| too_long())?;
         let unreadable = |why: String| Fault::bad_request(format_args!("The body cannot be read: {why}"));
         let text =

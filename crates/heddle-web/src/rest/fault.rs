@@ -56,6 +56,10 @@ impl Fault {
         Fault { package: "javax.ws.rs", ..Fault::yarn(status, kind, message) }
     }
 
+    pub(crate) fn status(&self) -> StatusCode {
+        self.status
+    }
+
     fn yarn(status: StatusCode, kind: &'static str, message: impl Display) -> Fault {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));

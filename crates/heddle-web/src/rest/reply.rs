@@ -40,7 +40,7 @@ impl<S: Sync> FromRequestParts<S> for Format {
 
 impl Format {
     /// XML only for a client that prefers it.
-    pub(super) fn accepted(headers: &HeaderMap) -> Format {
+    pub(crate) fn accepted(headers: &HeaderMap) -> Format {
         let ranges = headers.get_all(header::ACCEPT).iter().flat_map(|value| value.to_str().unwrap_or("").split(','));
         let (mut json, mut xml, mut anything) = (None, 0.0, 0.0);
         for range in ranges {

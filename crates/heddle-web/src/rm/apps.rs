@@ -13,8 +13,8 @@ use super::app_info::{Deselected, describe};
 use crate::rest::{Answer, Fault, Params, Root, one_of};
 
 /// Says how many rows there would be with no limit.
-pub(super) const TOTAL_HEADER: &str = "heddle-total";
-const MOST_APPS: usize = 50_000;
+pub(crate) const TOTAL_HEADER: &str = "heddle-total";
+pub(crate) const MOST_APPS: usize = 50_000;
 /// Hadoop's. An app here passes the first three before anyone can see it.
 pub(super) const STATES: [&str; 8] =
     ["NEW", "NEW_SAVING", "SUBMITTED", "ACCEPTED", "RUNNING", "FINISHED", "FAILED", "KILLED"];

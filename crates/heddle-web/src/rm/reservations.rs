@@ -1,8 +1,8 @@
 //! Reservations.
 
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
-use heddle_model::{Definition, ResourceTypes, Stage, StageOrder, Time};
+use axum::response::{IntoResponse, Response};
+use heddle_model::{Definition, ReservationId, ResourceTypes, Stage, StageOrder, Time};
 use heddle_rm::{ReservationQuery, ReservationReport};
 use serde_json::{Value, json};
 
@@ -13,13 +13,17 @@ use crate::rest::{Answer, Document, Fault, Field, Format, Root};
 /// By the numbers that `reservation-request-interpreter` has for them.
 const ORDERS: [StageOrder; 4] = [StageOrder::Any, StageOrder::All, StageOrder::InOrder, StageOrder::InOrderWithoutGaps];
 
-/// Hadoop 3.5 names the outermost element in JSON, and earlier releases do not. This is both.
 pub(super) async fn new_id(call: Call) -> Answer {
-    let mut reply = json!({"reservation-id": call.caller.new_reservation().await?.to_string()});
-    if call.format == Format::Json {
+    Ok(new_reservation(call.caller.new_reservation().await?, call.format))
+}
+
+/// Hadoop 3.5 names the outermost element in JSON, and earlier releases do not. This is both.
+pub(crate) fn new_reservation(id: ReservationId, format: Format) -> Response {
+    let mut reply = json!({"reservation-id": id.to_string()});
+    if format == Format::Json {
         reply["new-reservation"] = reply.clone();
     }
-    call.reply(Root::Bare("new-reservation"), &reply)
+    format.reply(Root::Bare("new-reservation"), &reply)
 }
 
 pub(super) async fn submit(call: Call, body: Document) -> Answer {

@@ -15,14 +15,14 @@ use super::api::{BASE, Call};
 use crate::rest::{Answer, Document, Fault, Field, Root};
 
 pub(super) async fn new_app(call: Call) -> Answer {
-    check_allowed(&call)?;
+    check_submissions(&call.view.settings().web_access)?;
     let (id, largest) = call.caller.new_app().await?;
     let new = json!({"application-id": id.to_string(), "maximum-resource-capability": Amounts(largest, call.types())});
     call.reply(Root::Bare("NewApplication"), &new)
 }
 
 pub(super) async fn submit(call: Call, headers: HeaderMap, body: Document) -> Answer {
-    check_allowed(&call)?;
+    check_submissions(&call.view.settings().web_access)?;
     let body = body.root("application-submission-context");
     let id: AppId = body.get("application-id").required()?;
     call.caller.submit(read(id, &body, call.types())?).await?;
@@ -32,8 +32,8 @@ pub(super) async fn submit(call: Call, headers: HeaderMap, body: Document) -> An
         .into_response())
 }
 
-fn check_allowed(call: &Call) -> Result<(), Fault> {
-    match call.view.settings().web_access.takes_submissions {
+pub(crate) fn check_submissions(access: &WebAccess) -> Result<(), Fault> {
+    match access.takes_submissions {
         true => Ok(()),
         false => Err(Fault::forbidden(format_args!(
             "App submission via REST is disabled: see {}",

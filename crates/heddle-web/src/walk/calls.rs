@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
+use heddle_wire::federation::{DESCRIBE_LOAD, LIST_MEMBERS};
 use heddle_wire::rpc::{CallError, Client, Login, RpcError, class};
 use heddle_wire::{proto, protocol};
 use prost::Message;
@@ -40,9 +41,10 @@ pub(super) async fn walk(world: &mut World) -> Vec<String> {
     for (protocol, file) in PROTOCOLS {
         let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../heddle-wire/proto/{file}.proto"));
         let text = fs::read_to_string(file).unwrap();
-        let methods =
+        let mut methods =
             Vec::from_iter(text.lines().filter_map(|line| line.trim().strip_prefix("rpc ")?.split('(').next()));
         assert!(!methods.is_empty(), "{protocol} has no methods");
+        methods.extend([DESCRIBE_LOAD, LIST_MEMBERS].into_iter().filter(|_| protocol == protocol::CLIENT));
         for method in methods {
             unwalked.remove(method);
             for &who in ALL {
@@ -101,6 +103,8 @@ fn rule(protocol: &str, method: &str) -> Option<Rule> {
             | "getResourceTypeInfo"
             | "getResourceProfiles"
             | "getResourceProfile"
+            | DESCRIBE_LOAD
+            | LIST_MEMBERS
             | "getQueueInfo"
             | "getQueueUserAcls"
             | "getNewReservation"

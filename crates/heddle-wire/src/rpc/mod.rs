@@ -22,7 +22,7 @@ pub use failover::{RmClient, Rms};
 use heddle_auth::{Gate, Identity};
 pub use login::Login;
 use prost::Message;
-pub use server::{Connection, Limits, listen, serve, serve_each};
+pub use server::{Connection, Limits, listen, listen_at, serve, serve_each};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::token::Password;

@@ -68,6 +68,17 @@ pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     socket.listen(BACKLOG)
 }
 
+/// The same for a `host:port`. The error names it.
+pub async fn listen_at(address: &str) -> io::Result<(TcpListener, SocketAddr)> {
+    let bound = async {
+        // Hadoop's scripts make its JVMs prefer IPv4.
+        let resolved = tokio::net::lookup_host(address).await?.min_by_key(SocketAddr::is_ipv6);
+        let listener = listen(resolved.ok_or(io::ErrorKind::AddrNotAvailable)?)?;
+        listener.local_addr().map(|local| (listener, local))
+    };
+    bound.await.map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))
+}
+
 /// One that has been accepted, and not yet read from.
 pub struct Connection {
     stream: TcpStream,

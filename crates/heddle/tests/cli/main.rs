@@ -26,6 +26,7 @@ mod relay;
 mod reserve;
 mod rest;
 mod restart;
+mod router;
 mod run;
 mod s3;
 mod sandbox;

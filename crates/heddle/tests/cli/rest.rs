@@ -17,27 +17,31 @@ const JSON: (&str, &str) = ("Content-Type", "application/json");
 const WANTS_XML: (&str, &str) = ("Accept", "application/xml");
 
 /// One daemon's web port. A path that does not start with a slash is below its API.
-struct Api {
+pub(crate) struct Api {
     address: String,
     base: &'static str,
 }
 
-struct Reply {
-    status: u16,
+pub(crate) struct Reply {
+    pub(crate) status: u16,
     head: String,
-    body: String,
+    pub(crate) body: String,
 }
 
 impl Api {
     fn of(cluster: &Cluster) -> Api {
-        Api { address: cluster.settings.web.to_string(), base: "/ws/v1/cluster" }
+        Api::at(cluster.settings.web.to_string())
+    }
+
+    pub(crate) fn at(address: String) -> Api {
+        Api { address, base: "/ws/v1/cluster" }
     }
 
     fn first_node(&self) -> Api {
         Api { address: text(&self.get("nodes")["nodes"]["node"][0]["nodeHTTPAddress"]), base: "/ws/v1/node" }
     }
 
-    fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+    pub(crate) fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
         let path = if path.starts_with('/') { path.to_owned() } else { format!("{}/{path}", self.base) };
         let length = body.len().to_string();
         let usual = [("Host", &*self.address), ("Content-Length", &length)];
@@ -55,7 +59,7 @@ impl Api {
     }
 
     #[track_caller]
-    fn get(&self, path: &str) -> Value {
+    pub(crate) fn get(&self, path: &str) -> Value {
         self.fetch(path).json(200)
     }
 
@@ -81,7 +85,7 @@ impl Api {
 
     /// Unless `fields` say otherwise, its AM takes 1 GiB and only sleeps.
     #[track_caller]
-    fn submit(&self, user: &str, fields: Value) -> String {
+    pub(crate) fn submit(&self, user: &str, fields: Value) -> String {
         let (id, spec) = (self.new_id(), json!({"commands": {"command": "sleep 600"}}));
         let mut body =
             json!({"application-id": id, "resource": {"memory": 1024, "vCores": 1}, "am-container-spec": spec});

@@ -1,0 +1,78 @@
+//! The router: it looks like one RM to clients and AMs, and passes each call to the member that it is about.
+//!
+//! All that it must remember is in ZooKeeper, so any number can run. `heddle-web` serves its web port.
+
+mod bandwidth;
+mod caller;
+mod clients;
+mod federation;
+mod masters;
+mod member;
+mod merge;
+mod raw;
+mod sweep;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use heddle_auth::Gate;
+use heddle_conf::{Address, Problem, RouterSettings};
+use heddle_wire::rpc;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::info;
+
+pub use self::caller::Caller;
+pub use self::federation::{Federation, Unavailable};
+
+pub struct Router {
+    federation: Arc<Federation>,
+    web: (Arc<TcpListener>, SocketAddr),
+    tasks: TaskTracker,
+    stop: CancellationToken,
+}
+
+impl Router {
+    /// Waits for as long as ZooKeeper is out of reach. Members may be down.
+    pub async fn start(settings: RouterSettings) -> Result<Router, Problem> {
+        let gate = Gate::open(&settings.security.rules).await.map_err(|error| settings.security.blame(&error))?;
+        let (client, scheduler) = (bind(&settings.client).await?.0, bind(&settings.scheduler).await?.0);
+        let (web, web_address) = bind(&settings.web_listen).await?;
+        let limits = rpc::Limits { frame: settings.max_frame_bytes, ..rpc::Limits::default() };
+        let federation = Arc::new(Federation::open(settings, gate).await?);
+
+        let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
+        tasks.spawn(rpc::serve(client, Arc::new(clients::ClientPort(federation.clone())), limits, stop.clone()));
+        tasks.spawn(rpc::serve(scheduler, Arc::new(masters::SchedulerPort(federation.clone())), limits, stop.clone()));
+        let kept = federation.clone();
+        tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
+            tokio::join!(kept.watch_members(), sweep::run(&kept));
+        }));
+        Ok(Router { federation, web: (Arc::new(web), web_address), tasks, stop })
+    }
+
+    pub fn federation(&self) -> &Arc<Federation> {
+        &self.federation
+    }
+
+    pub fn web_port(&self) -> (Arc<TcpListener>, SocketAddr) {
+        self.web.clone()
+    }
+
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stop.clone().cancelled_owned()
+    }
+
+    pub async fn shut_down(self) {
+        self.stop.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+async fn bind(address: &Address) -> Result<(TcpListener, SocketAddr), Problem> {
+    let bound = rpc::listen_at(&address.to_string()).await.map_err(|error| address.source.problem(error))?;
+    info!("{} is {}", address.source.key, bound.1);
+    Ok(bound)
+}
