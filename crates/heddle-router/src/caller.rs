@@ -16,21 +16,28 @@ use crate::federation::{Federation, Unavailable};
 use crate::member::{Member, SHORT_PATIENCE};
 use crate::raw::Raw;
 
-/// How long a call waits for a member's failover or restart, before the caller is told to try again.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
-
 /// It connects to a member, under the user's name, when it first calls it.
 pub struct Caller {
     pub(crate) federation: Arc<Federation>,
+    pub(crate) user: Arc<str>,
     links: Vec<RmClient>,
 }
 
 impl Caller {
     pub fn new(federation: &Arc<Federation>, user: &str) -> Caller {
         let link = |member: &Member| {
-            RmClient::new(member.settings.client.to_strings(), PATIENCE, protocol::CLIENT, Login::User(user.to_owned()))
+            RmClient::new(
+                member.settings.client.to_strings(),
+                Duration::ZERO,
+                protocol::CLIENT,
+                Login::User(user.to_owned()),
+            )
         };
-        Caller { federation: federation.clone(), links: federation.members.iter().map(link).collect() }
+        Caller {
+            federation: federation.clone(),
+            user: user.into(),
+            links: federation.members.iter().map(link).collect(),
+        }
     }
 
     /// The member to ask about an app or a reservation. If none has it, that is any, which will say so.
@@ -113,7 +120,8 @@ impl Caller {
     async fn place(&mut self, id: &str, wish: Wish) -> Result<usize, Unavailable> {
         let federation = self.federation.clone();
         if let Some(member) = federation.recorded_home(id).await? {
-            return Ok(member);
+            // Another router may have removed the record that this one remembers.
+            return federation.record_home(id, member).await;
         }
         let (up, request) = (federation.members_up()?, LoadRequest { wish: Some(wish), ids: vec![id.to_owned()] });
         let (mut offers, mut silence) = (Vec::new(), federation.absence());

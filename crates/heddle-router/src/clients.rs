@@ -8,19 +8,47 @@ use heddle_model::{AppId, AttemptId, ContainerId, ReservationId};
 use heddle_wire::federation::{DESCRIBE_LOAD, LIST_MEMBERS, MembersReply, Wish};
 use heddle_wire::rpc::{Auth, RpcError, Service, class, decode, encode};
 use heddle_wire::{ToModel, proto, protocol};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::quota::Quota;
 use crate::{Caller, Federation, merge};
 
-pub(crate) struct ClientPort(pub(crate) Arc<Federation>);
+const CONNECTIONS_PER_USER: usize = 10_000;
+/// Each holds every member's reply in memory.
+const LISTINGS_AT_ONCE: usize = 8;
+
+pub(crate) struct ClientPort {
+    federation: Arc<Federation>,
+    connections: Quota<Arc<str>>,
+    /// One user's listings may be held back by the members, so they take one turn at a time.
+    own_listings: Quota<Arc<str>>,
+    listings: Semaphore,
+}
+
+impl ClientPort {
+    pub(crate) fn new(federation: &Arc<Federation>) -> ClientPort {
+        let (connections, own_listings) = (Quota::new(CONNECTIONS_PER_USER), Quota::new(1));
+        ClientPort {
+            federation: federation.clone(),
+            connections,
+            own_listings,
+            listings: Semaphore::new(LISTINGS_AT_ONCE),
+        }
+    }
+}
 
 impl Service for ClientPort {
     type Caller = Caller;
 
     const PROTOCOLS: &'static [&'static str] = &[protocol::CLIENT];
-    const AUTH: Auth<Self> = Auth::User(|port, who: Identity| Ok(Caller::new(&port.0, &who.user)));
+    const AUTH: Auth<Self> = Auth::User(|port, who: Identity| Ok(Caller::new(&port.federation, &who.user)));
 
     fn gate(&self) -> Option<&Gate> {
-        Some(&self.0.gate)
+        Some(&self.federation.gate)
+    }
+
+    fn admit(&self, caller: &Caller) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+        self.connections.take(&caller.user)
     }
 
     async fn call(&self, caller: &mut Caller, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
@@ -28,20 +56,24 @@ impl Service for ClientPort {
             let member = caller.find(&id).await?;
             return caller.relay(member, method, request).await;
         } else if let Some(join) = merge::of_listing(method) {
-            let all = Vec::from_iter(0..self.0.members.len());
+            self.federation.absence().map_or(Ok(()), |why| Err(incomplete(why)))?;
+            let _turns = (self.own_listings.await_turn(&caller.user).await, self.listings.acquire().await);
+            let all = Vec::from_iter(0..self.federation.members.len());
             return join(&request, every(caller.relay_to(&all, method, request.clone()).await)?);
         }
         let member = match method {
-            LIST_MEMBERS => return Ok(encode(&MembersReply { members: self.0.reports() })),
+            LIST_MEMBERS => return Ok(encode(&MembersReply { members: self.federation.reports() })),
             DESCRIBE_LOAD => return Err(RpcError::yarn("A router cannot be a member of another")),
             "getNewReservation" => {
-                return Ok(encode(&proto::NewReservationReply { id: Some(self.0.new_reservation_id().await?.into()) }));
+                return Ok(encode(&proto::NewReservationReply {
+                    id: Some(self.federation.new_reservation_id().await?.into()),
+                }));
             }
             // These come before a submission, which a member that is down must not hold up.
             "getNewApplication" | "getClusterMetrics" | "getResourceTypeInfo" => {
-                let replies = any(caller.relay_to(&self.0.members_up()?, method, request).await)?;
+                let replies = any(caller.relay_to(&self.federation.members_up()?, method, request).await)?;
                 return match method {
-                    "getNewApplication" => merge::new_app(self.0.new_app_id().await?, replies),
+                    "getNewApplication" => merge::new_app(self.federation.new_app_id().await?, replies),
                     "getClusterMetrics" => merge::metrics(replies),
                     _ => merge::resource_types(replies),
                 };
@@ -55,7 +87,7 @@ impl Service for ClientPort {
                 let proto::ReserveRequest { id, queue, .. } = decode(request.clone())?;
                 caller.place_reservation(id.to_model()?, queue.unwrap_or_default()).await?
             }
-            _ => self.0.members_up()?[0],
+            _ => self.federation.members_up()?[0],
         };
         caller.relay(member, method, request).await
     }
@@ -100,16 +132,18 @@ fn wish(submission: &proto::Submission) -> Wish {
 }
 
 /// A listing leaves no member out, except one that lacks the queue or the plan that is asked about.
-///
-/// It fails at once, where a stock client would otherwise go on asking for 15 minutes in silence.
 fn every(answers: Vec<Result<Bytes, RpcError>>) -> Result<Vec<Bytes>, RpcError> {
-    match answers.iter().find_map(|answer| answer.as_ref().err().filter(|error| error.class != class::YARN)) {
-        Some(error) if error.class == class::IO => {
-            Err(RpcError::yarn(format!("The listing would not be whole. {error}")))
-        }
+    let is_lack = |error: &RpcError| error.class == class::YARN && !error.message.starts_with(class::ACCESS_CONTROL);
+    match answers.iter().find_map(|answer| answer.as_ref().err().filter(|error| !is_lack(error))) {
+        Some(error) if error.class == class::STANDBY => Err(incomplete(error)),
         Some(error) => Err(error.clone()),
         None => any(answers),
     }
+}
+
+/// It ends the call, where a stock client would otherwise go on asking for 15 minutes in silence.
+fn incomplete(why: impl std::fmt::Display) -> RpcError {
+    RpcError::yarn(format!("The listing would not be whole. {why}"))
 }
 
 fn any(answers: Vec<Result<Bytes, RpcError>>) -> Result<Vec<Bytes>, RpcError> {

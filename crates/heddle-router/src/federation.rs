@@ -27,7 +27,7 @@ pub struct Federation {
     pub started: Time,
     pub(crate) members: Vec<Member>,
     pub(crate) homes: Homes,
-    /// A home never changes.
+    /// A home changes only after its member has forgotten the id.
     remembered: Mutex<HashMap<String, usize>>,
     /// The members' own ids could be equal, so the router has a timestamp of its own.
     last_id: tokio::sync::Mutex<AppId>,
@@ -95,7 +95,7 @@ impl Federation {
     }
 
     /// That of the first member that is down.
-    pub(crate) fn absence(&self) -> Option<Unavailable> {
+    pub fn absence(&self) -> Option<Unavailable> {
         let mut troubles = self.members.iter().map(|member| member.standing.lock().trouble.clone()).enumerate();
         troubles.find_map(|(at, trouble)| Some(self.failure(at, trouble?)))
     }
@@ -144,10 +144,10 @@ impl From<heddle_store::Error> for Unavailable {
     }
 }
 
-/// Stock clients and AMs try again after this class.
+/// Clients and AMs try again after this class, at another router if they have one.
 impl From<Unavailable> for RpcError {
     fn from(why: Unavailable) -> RpcError {
-        RpcError::io(why.0)
+        RpcError::standby(why.0)
     }
 }
 

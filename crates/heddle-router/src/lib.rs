@@ -9,6 +9,7 @@ mod federation;
 mod masters;
 mod member;
 mod merge;
+mod quota;
 mod raw;
 mod sweep;
 
@@ -37,14 +38,16 @@ impl Router {
     /// Waits for as long as ZooKeeper is out of reach. Members may be down.
     pub async fn start(settings: RouterSettings) -> Result<Router, Problem> {
         let gate = Gate::open(&settings.security.rules).await.map_err(|error| settings.security.blame(&error))?;
+        // The ports stay closed meanwhile, so that callers go on to another router.
+        let federation = Arc::new(Federation::open(settings, gate).await?);
+        let settings = &federation.settings;
         let (client, scheduler) = (bind(&settings.client).await?.0, bind(&settings.scheduler).await?.0);
         let (web, web_address) = bind(&settings.web_listen).await?;
         let limits = rpc::Limits { frame: settings.max_frame_bytes, ..rpc::Limits::default() };
-        let federation = Arc::new(Federation::open(settings, gate).await?);
 
         let (tasks, stop) = (TaskTracker::new(), CancellationToken::new());
-        tasks.spawn(rpc::serve(client, Arc::new(clients::ClientPort(federation.clone())), limits, stop.clone()));
-        tasks.spawn(rpc::serve(scheduler, Arc::new(masters::SchedulerPort(federation.clone())), limits, stop.clone()));
+        tasks.spawn(rpc::serve(client, Arc::new(clients::ClientPort::new(&federation)), limits, stop.clone()));
+        tasks.spawn(rpc::serve(scheduler, Arc::new(masters::SchedulerPort::new(&federation)), limits, stop.clone()));
         let kept = federation.clone();
         tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
             tokio::join!(kept.watch_members(), sweep::run(&kept));

@@ -3,17 +3,26 @@
 //! The member whose key signed an AM's token is the app's home, so these calls need no ZooKeeper.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use heddle_auth::Gate;
+use heddle_model::AppId;
 use heddle_wire::protocol;
 use heddle_wire::rpc::{Auth, Login, RmClient, RpcError, Service};
 use heddle_wire::token::{Claims, MasterToken, Password, TokenError};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::Federation;
-use crate::caller::{PATIENCE, relay};
+use crate::caller::relay;
+use crate::quota::Quota;
 
-pub(crate) struct SchedulerPort(pub(crate) Arc<Federation>);
+const CONNECTIONS_PER_APP: usize = 64;
+
+pub(crate) struct SchedulerPort {
+    federation: Arc<Federation>,
+    connections: Quota<AppId>,
+}
 
 pub(crate) struct Master {
     claims: MasterToken,
@@ -29,33 +38,41 @@ impl Service for SchedulerPort {
     const AUTH: Auth<Self> = Auth::Token(SchedulerPort::identify);
 
     fn gate(&self) -> Option<&Gate> {
-        Some(&self.0.gate)
+        Some(&self.federation.gate)
+    }
+
+    fn admit(&self, master: &Master) -> Result<Option<OwnedSemaphorePermit>, RpcError> {
+        self.connections.take(&master.claims.attempt.app)
     }
 
     async fn call(&self, master: &mut Master, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
-        let member = &self.0.members[master.member];
+        let member = &self.federation.members[master.member];
         // An AM's connection can outlast its key, and the one to the member may have to be made again.
         if let Some(key) = member.key(master.key).is_none().then(|| member.newest_key()).flatten() {
             master.key = key.id();
             master.link.set_login(Login::Token(key.sign(&master.claims)));
         }
-        relay(&self.0, master.member, &mut master.link, method, request).await
+        relay(&self.federation, master.member, &mut master.link, method, request).await
     }
 }
 
 impl SchedulerPort {
+    pub(crate) fn new(federation: &Arc<Federation>) -> SchedulerPort {
+        SchedulerPort { federation: federation.clone(), connections: Quota::new(CONNECTIONS_PER_APP) }
+    }
+
     fn identify(&self, identifier: &[u8]) -> Result<(Master, Password), RpcError> {
-        let ((claims, key_id), members) = (MasterToken::from_identifier(identifier)?, &self.0.members);
+        let ((claims, key_id), members) = (MasterToken::from_identifier(identifier)?, &self.federation.members);
         let Some((member, key)) = members.iter().enumerate().find_map(|(at, member)| Some((at, member.key(key_id)?)))
         else {
             // An AM gives up for good on a bad token, so that is said only when every member's keys are known.
-            return Err(match members.iter().position(|member| !member.has_keys()) {
-                Some(member) => RpcError::standby(self.0.failure(member, "its keys have not been read").0),
+            return Err(match members.iter().position(|member| !member.has_fresh_keys()) {
+                Some(member) => self.federation.failure(member, "its keys cannot be read").into(),
                 None => TokenError::UnknownKey(key_id).into(),
             });
         };
         let (addresses, login) = (members[member].settings.scheduler.to_strings(), Login::Token(key.sign(&claims)));
-        let link = RmClient::new(addresses, PATIENCE, protocol::MASTER, login);
+        let link = RmClient::new(addresses, Duration::ZERO, protocol::MASTER, login);
         Ok((Master { claims, key: key_id, member, link }, key.password(identifier)))
     }
 }

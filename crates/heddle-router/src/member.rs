@@ -1,5 +1,6 @@
 //! One cluster behind the router, and what was last heard of it.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use heddle_conf::MemberSettings;
@@ -23,6 +24,7 @@ pub(crate) struct Member {
     pub(crate) standing: Mutex<Standing>,
     /// The last that could be read, so AMs are served while ZooKeeper is away.
     keys: RwLock<Option<KeyRing>>,
+    are_keys_stale: AtomicBool,
     stored_keys: MemberKeys,
     surveyor: tokio::sync::Mutex<RmClient>,
 }
@@ -46,6 +48,7 @@ impl Member {
             stored_keys: MemberKeys::new(&settings.store),
             standing: Mutex::default(),
             keys: RwLock::default(),
+            are_keys_stale: AtomicBool::default(),
             settings,
         }
     }
@@ -54,8 +57,8 @@ impl Member {
         self.standing.lock().trouble.is_none()
     }
 
-    pub(crate) fn has_keys(&self) -> bool {
-        self.keys.read().is_some()
+    pub(crate) fn has_fresh_keys(&self) -> bool {
+        !self.are_keys_stale.load(Ordering::Relaxed)
     }
 
     pub(crate) fn key(&self, id: i32) -> Option<SigningKey> {
@@ -76,7 +79,10 @@ impl Member {
     pub(crate) async fn survey(&self) {
         // The keys come second, since an RM stores them before it answers.
         let (load, keys) = (self.read_load().await, self.read_keys().await);
-        let outcome = load.and_then(|load| if self.has_keys() { Ok(load) } else { keys.map(|()| load) });
+        if let (false, Err(why)) = (self.are_keys_stale.swap(keys.is_err(), Ordering::Relaxed), &keys) {
+            warn!(why, "Cannot read the keys of the member {}", self.settings.name);
+        }
+        let outcome = load.and_then(|load| if self.keys.read().is_some() { Ok(load) } else { keys.map(|()| load) });
         let (name, mut standing) = (&self.settings.name, self.standing.lock());
         match outcome {
             Ok((load, active)) => {

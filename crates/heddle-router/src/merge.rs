@@ -1,6 +1,5 @@
 //! Several members' replies as one. No I/O.
 
-use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::hash::Hash;
 
@@ -88,7 +87,7 @@ pub(crate) fn resource_types(replies: Vec<Bytes>) -> Merged {
 
 fn apps(request: &Bytes, replies: Vec<Bytes>) -> Merged {
     let (limit, mut all) = (decode::<proto::AppsRequest>(request.clone())?.limit, joined::<proto::AppsReply>(replies)?);
-    all.reports.sort_by_key(|report| Reverse(report.started));
+    all.reports.sort_by_key(|report| report.id.map(|id| (id.cluster, id.number)));
     all.reports.truncate(limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX));
     Ok(encode(&all))
 }
@@ -164,12 +163,14 @@ mod tests {
     }
 
     #[test]
-    fn a_limit_keeps_the_newest_apps_of_all_members() {
-        let listing = |times: [i64; 2]| proto::AppsReply {
-            reports: times.map(|time| proto::AppReport { started: Some(time), ..Default::default() }).into(),
+    fn a_limit_keeps_the_lowest_ids_as_one_rm_does() {
+        let listing = |numbers: [i32; 2]| proto::AppsReply {
+            reports: numbers
+                .map(|number| proto::AppReport { id: Some(AppId { cluster: 1, number }.into()), ..Default::default() })
+                .into(),
         };
         let request = proto::AppsRequest { limit: Some(2), ..Default::default() };
-        assert_eq!(merged("getApplications", request, [listing([5, 1]), listing([9, 3])]), listing([9, 5]));
+        assert_eq!(merged("getApplications", request, [listing([2, 5]), listing([1, 3])]), listing([1, 2]));
     }
 
     #[test]

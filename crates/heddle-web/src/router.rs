@@ -4,7 +4,7 @@ mod listings;
 mod members;
 mod relay;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::body::{Bytes, to_bytes};
@@ -12,14 +12,14 @@ use axum::extract::{FromRequest, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::map_response;
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
 use heddle_http::Trust;
 use heddle_model::{AppId, AttemptId, ContainerId, HADOOP_VERSION, ReservationId};
 use heddle_router::{Caller, Federation, Unavailable};
 use heddle_wire::federation::Wish;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
 use crate::console;
@@ -34,7 +34,7 @@ struct Hub {
     trust: Trust,
     pace: Pace,
     /// Each holds every member's reply in memory.
-    listings: Semaphore,
+    listings: Arc<Semaphore>,
 }
 
 /// A request, whole, so that it can be sent more than once.
@@ -43,6 +43,8 @@ struct Call {
     head: Parts,
     body: Bytes,
     format: Format,
+    /// That of a listing, which keeps it until its last row is sent.
+    turn: Arc<OnceLock<OwnedSemaphorePermit>>,
 }
 
 pub(crate) fn routes(federation: Arc<Federation>, trust: Trust) -> Router {
@@ -65,11 +67,11 @@ pub(crate) fn routes(federation: Arc<Federation>, trust: Trust) -> Router {
         ("/reservation/delete", post(async |call| to_reservation(call, "reservation-delete-context").await)),
         ("/reservation/list", get(listings::reservations)),
     ];
-    let hub = Arc::new(Hub { federation, trust, pace: Pace::default(), listings: Semaphore::new(4) });
+    let hub = Arc::new(Hub { federation, trust, pace: Pace::default(), listings: Semaphore::new(8).into() });
     let ready = async |call: Call| verdict(call.hub.federation.members_up().err().map(|why| why.to_string()));
     mount(BASE, rest)
         .route(&format!("{BASE}/apps/{{app}}/{{*rest}}"), any(to_home))
-        .route("/logs/{*rest}", get(to_home))
+        .route("/logs/{*rest}", get(logs))
         .route("/proxy/{*rest}", any(redirect_home))
         .route("/cluster/app/{app}", get(redirect_home))
         .route("/health/live", get(async || verdict(None)))
@@ -89,7 +91,7 @@ impl FromRequest<Arc<Hub>> for Call {
                 let why = format!("A body may have at most {MOST_BYTES} bytes, and must not stall");
                 Fault::jax(StatusCode::PAYLOAD_TOO_LARGE, "WebApplication", why)
             })?;
-        Ok(Call { hub: hub.clone(), format: Format::accepted(&head.headers), head, body })
+        Ok(Call { hub: hub.clone(), format: Format::accepted(&head.headers), head, body, turn: Arc::default() })
     }
 }
 
@@ -146,6 +148,11 @@ async fn info(call: Call) -> Answer {
 
 async fn to_home(call: Call) -> Answer {
     call.pass_to(call.home().await?).await
+}
+
+/// The readers of these routes expect errors as text.
+async fn logs(call: Call) -> Response {
+    to_home(call).await.unwrap_or_else(Fault::into_text)
 }
 
 /// An app's pages must not run in the origin of a port that can reach every member.

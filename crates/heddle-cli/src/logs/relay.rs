@@ -111,7 +111,7 @@ impl Relay {
         match head.status.as_u16() {
             200 => Ok((header("x-log-start").parse().ok(), body.into())),
             _ if !header("content-type").starts_with("text/plain") => bail!(NOT_HEDDLE),
-            status @ (404 | 502 | 504) => bail!(Unavailable { is_absent: status == 404, message: message() }),
+            status @ (404 | 502..=504) => bail!(Unavailable { is_absent: status == 404, message: message() }),
             403 => bail!(Forbidden(message())),
             _ => bail!(message()),
         }

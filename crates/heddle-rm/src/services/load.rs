@@ -5,6 +5,7 @@ use heddle_sched::Books;
 use heddle_wire::federation::{LoadReply, LoadRequest, MOST_IDS, Meter, Offer, Size, Wish};
 use heddle_wire::rpc::RpcError;
 
+use super::asks::Asker;
 use crate::access::{Destination, User};
 use crate::cluster::Cluster;
 
@@ -65,8 +66,12 @@ fn offer(cluster: &Cluster, books: &Books, user: &User, wish: &Wish) -> Option<O
     if is_barred || lineage.clone().any(|above| above.policy.stopped) {
         return None;
     }
-    let label = Some(wish.label.trim()).filter(|label| !label.is_empty());
-    let partition = books.partition(label.unwrap_or(&destination.policy.default_label))?;
+    let (nearest, app_label) = (Some(destination.nearest), wish.label.trim());
+    let asker =
+        Asker { settings: &cluster.settings, books, queue: nearest, policy: Some(destination.policy), app_label };
+    let label =
+        asker.label(Some(app_label)).ok().filter(|_| wish.master_mib <= books.maximum_allocation(nearest).memory())?;
+    let partition = books.partition(if label.is_empty() { &destination.policy.default_label } else { &label })?;
     let has_room = lineage.all(|above| {
         let share = above.share_in(partition);
         share.maximum.memory() - share.used.amount.memory() >= wish.master_mib.max(1)

@@ -60,6 +60,10 @@ impl Fault {
         self.status
     }
 
+    pub(crate) fn into_text(self) -> Response {
+        (self.status, self.message + "\n").into_response()
+    }
+
     fn yarn(status: StatusCode, kind: &'static str, message: impl Display) -> Fault {
         let mut message = message.to_string();
         message.truncate(message.floor_char_boundary(LONGEST_MESSAGE));

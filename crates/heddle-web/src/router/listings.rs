@@ -55,7 +55,7 @@ pub(super) async fn reservations(call: Call) -> Answer {
 pub(super) async fn schedulers(call: Call) -> Answer {
     let members = &call.hub.federation.settings.members;
     let mut list = Vec::new();
-    for (member, part) in members.iter().zip(gather(&call, &Vec::from_iter(0..members.len()), call.query(&[])).await) {
+    for (member, part) in members.iter().zip(gather_all(&call, &[]).await?) {
         list.push(json!({"subClusterId": member.name, "schedulerInfo": part?.0["scheduler"]["schedulerInfo"]}));
     }
     Ok(call.format.reply(Root::Named("scheduler"), &json!({"list": list})))
@@ -68,8 +68,14 @@ pub(super) async fn sum(call: Call, root: Root) -> Answer {
 }
 
 pub(super) async fn gather(call: &Call, members: &[usize], query: String) -> Vec<Part> {
-    let _turn = call.hub.listings.acquire().await;
     join_all(members.iter().map(|&member| read(call, member, &query))).await
+}
+
+async fn gather_all(call: &Call, own: &[(&str, String)]) -> Result<Vec<Part>, Fault> {
+    let federation = &call.hub.federation;
+    federation.absence().map_or(Ok(()), Err)?;
+    _ = call.turn.set(call.hub.listings.clone().acquire_owned().await.map_err(Fault::unavailable)?);
+    Ok(gather(call, &Vec::from_iter(0..federation.settings.members.len()), call.query(own)).await)
 }
 
 /// The answers of those that gave one, or else the first failure.
@@ -82,7 +88,7 @@ pub(super) fn any(parts: Vec<Part>) -> Result<Vec<(Value, usize)>, Fault> {
 
 /// A member may lack the queue, the plan or the node that is asked about.
 async fn every(call: &Call, own: &[(&str, String)]) -> Result<Vec<(Value, usize)>, Fault> {
-    let parts = gather(call, &Vec::from_iter(0..call.hub.federation.settings.members.len()), call.query(own)).await;
+    let parts = gather_all(call, own).await?;
     let is_lack = |fault: &Fault| matches!(fault.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
     match parts.iter().find_map(|part| part.as_ref().err().filter(|fault| !is_lack(fault))) {
         Some(fault) => Err(fault.clone()),
@@ -117,7 +123,11 @@ fn rows(parts: Vec<(Value, usize)>, pointer: &str) -> Vec<Value> {
 }
 
 fn list(call: &Call, names: (Root, &'static str), rows: Vec<Value>) -> axum::response::Response {
-    call.format.list(&call.hub.pace, names, rows.into_iter(), |value, row| row.write(&value))
+    let turn = call.turn.clone();
+    call.format.list(&call.hub.pace, names, rows.into_iter(), move |value, row| {
+        let _held = &turn;
+        row.write(&value);
+    })
 }
 
 /// Numbers are added, and so are the items of two lists that have one name. Of anything else, the first stays.

@@ -187,9 +187,9 @@ fn a_member_that_is_down_gets_no_apps_and_is_never_answered_for() {
     assert_eq!(router.heddle(&["run", "-n", "2", "printenv", "NM_HOST"]), "127.0.0.3\n127.0.0.3\n");
     let unknown = AppId { cluster: 1, number: 1 };
     for error in [router.report(stranded), router.report(unknown)].map(Result::unwrap_err) {
-        assert!(error.is(class::IO) && error.to_string().contains("member west"), "{error}");
+        assert!(error.is(class::STANDBY) && error.to_string().contains("member west"), "{error}");
     }
-    assert!(router.submit_as(router.new_app(), "west", 1024).unwrap_err().is(class::IO));
+    assert!(router.submit_as(router.new_app(), "west", 1024).unwrap_err().is(class::STANDBY));
     let listing = router.call::<proto::AppsReply>("getApplications", ()).unwrap_err();
     assert!(listing.is(class::YARN) && listing.to_string().contains("member west"), "{listing}");
     for route in ["apps", "metrics", &format!("apps/{stranded}")] {
@@ -199,11 +199,22 @@ fn a_member_that_is_down_gets_no_apps_and_is_never_answered_for() {
     let table = router.heddle(&["members"]);
     let states = Vec::from_iter(table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace().take(2))));
     assert_eq!(states, [["east", "UP"], ["west", "DOWN"]]);
+    router.sandbox.heddle(&["logs", "--conf", "conf", &stranded.to_string()]).assert_said("member west");
     assert!(router.api().send("GET", "/", &[], "").body.contains("Down"));
 
     federation.members[1].start_rm();
     router.await_members(|members| members[1]["state"] == "UP");
     assert_eq!(router.report(stranded).unwrap().queue(), "root.west");
+
+    let (go, sleeper) = (router.sandbox.path("go"), router.sandbox.sleeper().replace("exec sleep 600", ""));
+    let command = format!("{sleeper} until [ -e {} ]; do sleep 0.1; done", go.display());
+    let mut run = router.sandbox.spawn(&["run", "--conf", "conf", "--queue", "west", "sh", "-c", &command]);
+    router.sandbox.sleeper_started_by(&mut run);
+    federation.members[1].kill_rm();
+    router.await_members(|members| members[1]["state"] == "DOWN");
+    federation.members[1].start_rm();
+    std::fs::write(go, "").unwrap();
+    run.finish().exited(0);
 }
 
 #[test]
