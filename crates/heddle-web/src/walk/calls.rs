@@ -26,6 +26,8 @@ const PROTOCOLS: [(&str, &str); 6] = [
     (protocol::MASTER, "master"),
 ];
 
+/// The client port's methods that are in no file: Heddle's own, and those that always fail.
+const UNLISTED: [&str; 4] = [DESCRIBE_LOAD, LIST_MEMBERS, "getResourceProfiles", "getResourceProfile"];
 const SERVICES: [&str; 6] = [
     "heddle-rm/src/services/client.rs",
     "heddle-rm/src/services/admin.rs",
@@ -44,7 +46,7 @@ pub(super) async fn walk(world: &mut World) -> Vec<String> {
         let mut methods =
             Vec::from_iter(text.lines().filter_map(|line| line.trim().strip_prefix("rpc ")?.split('(').next()));
         assert!(!methods.is_empty(), "{protocol} has no methods");
-        methods.extend([DESCRIBE_LOAD, LIST_MEMBERS].into_iter().filter(|_| protocol == protocol::CLIENT));
+        methods.extend(UNLISTED.into_iter().filter(|_| protocol == protocol::CLIENT));
         for method in methods {
             unwalked.remove(method);
             for &who in ALL {
