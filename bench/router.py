@@ -15,11 +15,11 @@ from programs import Failure, Hadoop, Heddle, output_of
 from stores import RM, configured, set_keys
 from trial import await_port, await_ports, blaming, exit_on_signals, running
 
-# Each with what its calls are, and the options that it runs with.
-LOADS = {
-    "steady": ("allocate, of a steady AM", []),
-    "churn": ("allocate, of 2,000 containers", ["--nodes", "500", "--apps", "100"]),
-    "submit": ("a submission, with its id and reports", ["--apps", "1000000"]),
+# A load, and its size. Only these loads count every call that they make.
+CALLS = {
+    "A small `allocate`": ("churn", ["--nodes", "20", "--apps", "4000"]),
+    "A large `allocate`": ("churn", ["--nodes", "500", "--apps", "100"]),
+    "A submission, with its id and reports": ("submit", ["--apps", "1000000"]),
 }
 
 
@@ -60,15 +60,17 @@ def main() -> None:
     exit_on_signals()
     heddle, hadoop = Heddle.at(args.heddle) if args.heddle else Heddle.build(), Hadoop.install()
 
-    print("| Call | A second, direct | Routed | Median, direct | Routed | The router's CPU for each |")
-    print("|---|---|---|---|---|---|")
-    for load, (call, size) in LOADS.items():
+    print("| Call | Grants | Direct, a second | Routed | Median, direct | Routed | The router's CPU for each |")
+    print("|---|---|---|---|---|---|---|")
+    for call, (load, size) in CALLS.items():
         options = [*size, "--warm-up", args.warm_up, "--duration", args.duration]
         reports = [trial(heddle, hadoop, load, options, is_routed) for is_routed in (False, True)]
         rates = [calls_per_second(report) for report in reports]
         medians = [f"{report['allocate_ms']['p50']:.2f} ms" if report["allocate_ms"] else "" for report in reports]
         cpu_us = 1e6 * reports[1]["rm"]["cores"] / rates[1]
-        print(f"| {call} | {rates[0]:,.0f} | {rates[1]:,.0f} | {medians[0]} | {medians[1]} | {cpu_us:,.0f} µs |")
+        grants = (reports[1]["containers_per_s"] or 0) / rates[1]
+        cells = [call, f"{grants:,.0f}", *(f"{rate:,.0f}" for rate in rates), *medians, f"{cpu_us:,.0f} µs"]
+        print(f"| {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":
