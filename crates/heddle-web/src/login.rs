@@ -22,6 +22,8 @@ use self::cookie::Cookies;
 use crate::rest::{Fault, Params};
 use crate::standby;
 
+/// The parameters by which Hadoop's clients name themselves, in lower case. None is passed on to another server.
+pub(crate) const CREDENTIALS: [&str; 3] = ["user.name", "doas", "delegation"];
 const LONGEST_USER: usize = 256;
 const TOKEN_HEADERS: [&str; 2] = ["x-hadoop-delegation-token", "hadoop-yarn-auth-delegation-token"];
 /// A load balancer has no ticket, and they say only whether the daemon is well.

@@ -6,6 +6,7 @@ use heddle_wire::federation::{LoadReply, LoadRequest, MOST_IDS, Meter, Offer, Si
 use heddle_wire::rpc::RpcError;
 
 use super::asks::Asker;
+use super::submit::{for_placement, named_queue};
 use crate::access::{Destination, User};
 use crate::cluster::Cluster;
 
@@ -18,14 +19,15 @@ pub(super) async fn describe(cluster: &Cluster, user: &User, request: LoadReques
         Err(_) => id.parse().is_ok_and(|id: ReservationId| cluster.reservations.read().contains_key(&id)),
     };
     let known = request.ids.into_iter().filter(is_known).collect();
-    let needs_groups = request.wish.is_some() && cluster.books.read().policy().placement.needs_groups();
-    let groups = if needs_groups { cluster.gate.groups(&user.name).await } else { user.groups.clone() };
-    let user = User { name: user.name.clone(), groups, identity: user.identity.clone() };
-
-    let books = cluster.books.read();
     Ok(match request.wish {
-        Some(wish) => LoadReply { offer: offer(cluster, &books, &user, &wish), known, ..Default::default() },
-        None => LoadReply { size: size(&books), meters: meters(&books), offer: None, known },
+        Some(wish) => {
+            let user = for_placement(cluster, user).await;
+            LoadReply { offer: offer(cluster, &cluster.books.read(), &user, &wish), known, ..Default::default() }
+        }
+        None => {
+            let books = cluster.books.read();
+            LoadReply { size: size(&books), meters: meters(&books), offer: None, known }
+        }
     })
 }
 
@@ -46,7 +48,7 @@ fn meters(books: &Books) -> Vec<Meter> {
 }
 
 fn offer(cluster: &Cluster, books: &Books, user: &User, wish: &Wish) -> Option<Offer> {
-    let named = Some(wish.queue.trim()).filter(|queue| !queue.is_empty()).unwrap_or("default");
+    let named = named_queue(&wish.queue);
     let queue = match wish.is_reservation {
         true => books
             .find_queue(named)

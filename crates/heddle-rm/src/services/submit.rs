@@ -35,9 +35,7 @@ pub(super) async fn submit(cluster: &Arc<Cluster>, user: &User, request: proto::
     let launch = context.master_launch.take().unwrap_or_default();
     let credentials = Credentials::read(launch.credentials())
         .map_err(|error| RpcError::yarn(format!("The tokens of {id} cannot be read: {error}")))?;
-    let needs_groups = cluster.books.read().policy().placement.needs_groups();
-    let groups = if needs_groups { cluster.gate.groups(&user.name).await } else { user.groups.clone() };
-    let submitter = User { name: user.name.clone(), groups, identity: user.identity.clone() };
+    let submitter = for_placement(cluster, user).await;
     let mut submission = read(cluster, &submitter, id, &context)?;
     let mut tokens = Tended::new(id, user.name.clone(), &credentials, context.cancel_tokens());
     if submission.rejection.is_none() {
@@ -62,6 +60,17 @@ pub(super) async fn submit(cluster: &Arc<Cluster>, user: &User, request: proto::
     Ok(())
 }
 
+/// Placement rules may need the user's groups where no ACL does.
+pub(super) async fn for_placement(cluster: &Cluster, user: &User) -> User {
+    let needs_groups = cluster.books.read().policy().placement.needs_groups();
+    let groups = if needs_groups { cluster.gate.groups(&user.name).await } else { user.groups.clone() };
+    User { name: user.name.clone(), groups, identity: user.identity.clone() }
+}
+
+pub(super) fn named_queue(text: &str) -> &str {
+    Some(text.trim()).filter(|queue| !queue.is_empty()).unwrap_or("default")
+}
+
 /// The call that brought the app may still be under way.
 async fn await_first(cluster: &Cluster) -> Result<(), RpcError> {
     cluster.inbox.nudge().handled().await;
@@ -73,8 +82,7 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
     let tags = read_tags(cluster, &context.tags)?;
     let delays = AppDelays::from_tags(&tags).map_err(|error| RpcError::yarn(format!("{id} is refused: {error}")))?;
     let plain = plain_parts(cluster, id, user.name.clone(), context);
-    let named = Some(context.queue().trim()).filter(|queue| !queue.is_empty()).unwrap_or("default");
-    let named: String = named.chars().take(LONGEST_NAME).collect();
+    let named: String = named_queue(context.queue()).chars().take(LONGEST_NAME).collect();
 
     let books = cluster.books.read();
     let request = PlacementRequest { user: &user.name, groups: &user.groups, app_name: &plain.name, queue: &named };

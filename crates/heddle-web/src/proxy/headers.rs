@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 
 use super::Refusal;
 use super::target::Target;
+use crate::login::CREDENTIALS;
 
 /// No cookie and no `Authorization`. A `Referer` can hold credentials too.
 const TO_APP: &[HeaderName] = &[
@@ -48,8 +49,6 @@ const TO_VISITOR: &[HeaderName] = &[
     header::X_FRAME_OPTIONS,
 ];
 
-/// How Hadoop's clients name themselves in a URL.
-const CREDENTIALS: [&str; 3] = ["user.name", "doas", "delegation"];
 /// Spark and Flink act on a GET of these, since Hadoop's proxy passes on no POST.
 const ACTIONS: [&str; 3] = ["kill", "yarn-cancel", "yarn-stop"];
 

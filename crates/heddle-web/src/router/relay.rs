@@ -12,15 +12,13 @@ use tokio::time::timeout;
 
 use super::Call;
 use crate::client::{Patience, exchange};
-use crate::login::visitor;
+use crate::login::{CREDENTIALS, visitor};
 use crate::rest::{Answer, Fault};
 
 const CONNECT_PATIENCE: Duration = Duration::from_secs(5);
 /// A submission may be held for 10 s, and a read of a log for 20.
 const PATIENCE: Patience =
     Patience { head: Duration::from_secs(30), pause: Duration::from_secs(30), whole: Duration::from_secs(600) };
-/// The router has judged these, and the member is told the outcome.
-const CREDENTIALS: [&str; 3] = ["user.name", "doas", "delegation"];
 
 impl Call {
     pub(super) async fn pass_to(&self, member: usize) -> Answer {
