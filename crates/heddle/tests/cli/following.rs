@@ -4,8 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 use std::{fs, thread};
 
+use heddle_testing::free_addresses;
+
 use crate::cluster::Cluster;
-use crate::hdfs::free_addresses;
 use crate::sandbox::Sandbox;
 
 #[test]

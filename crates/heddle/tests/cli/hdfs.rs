@@ -1,6 +1,5 @@
 //! A real HDFS for one test: Hadoop's NameNode and DataNode, on loopback.
 
-use std::net::TcpListener;
 use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -8,6 +7,7 @@ use std::{env, fs, thread};
 
 use heddle_conf::FileSettings;
 use heddle_files::{Existing, Files};
+use heddle_testing::free_addresses;
 use rustix::process::Signal;
 use tokio::runtime::Runtime;
 
@@ -194,9 +194,4 @@ pub(crate) fn wait<T: Send>(future: impl Future<Output = T> + Send) -> T {
     static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
     let ended = thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(future)).join());
     ended.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}
-
-/// Connections leave from 127.0.0.1, so none of them can take one of these ports before its daemon does.
-pub(crate) fn free_addresses<const N: usize>() -> [String; N] {
-    [(); N].map(|()| TcpListener::bind("127.0.0.2:0").unwrap()).map(|port| port.local_addr().unwrap().to_string())
 }

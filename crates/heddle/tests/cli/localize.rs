@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use heddle_conf::FileSettings;
 use heddle_files::{Existing, Files};
 use heddle_model::{AppId, Resource, Time};
+use heddle_testing::free_addresses;
 use heddle_wire::proto::{FileKind, Visibility};
 use heddle_wire::rpc::{Client, Login};
 use heddle_wire::{ToModel, proto, protocol};
@@ -13,7 +14,7 @@ use rustix::process::Signal;
 
 use crate::cluster::Cluster;
 use crate::daemons::await_port;
-use crate::hdfs::{Hdfs, free_addresses, wait};
+use crate::hdfs::{Hdfs, wait};
 use crate::s3::S3;
 use crate::sandbox::{HEDDLE, Process, Sandbox};
 

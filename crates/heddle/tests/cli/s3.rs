@@ -6,9 +6,9 @@ use std::net::TcpStream;
 
 use heddle_conf::FileSettings;
 use heddle_files::Files;
+use heddle_testing::free_addresses;
 
 use crate::daemons::await_port;
-use crate::hdfs::free_addresses;
 use crate::sandbox::{Process, Sandbox};
 
 pub(crate) struct S3 {

@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use heddle_testing::free_addresses;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tempfile::TempDir;
 
@@ -75,9 +75,7 @@ impl Sandbox {
 
     /// Writes the folder `conf` for an RM and one NM on free ports, then `more`. Returns the RM's client address.
     pub(crate) fn configure(&self, more: &[(&str, &str)]) -> String {
-        // Connections leave from 127.0.0.1, so none of them can take one of these ports before its daemon does.
-        let listeners = PORTS.map(|_| TcpListener::bind("127.0.0.2:0").unwrap());
-        let addresses = listeners.each_ref().map(|listener| listener.local_addr().unwrap().to_string());
+        let addresses: [String; PORTS.len()] = free_addresses();
         let state = self.path("state").display().to_string();
         let fixed = [
             ("hadoop.tmp.dir", state.as_str()),

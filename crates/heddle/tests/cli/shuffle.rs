@@ -5,6 +5,7 @@ mod site;
 
 use std::{env, fs};
 
+use heddle_testing::free_port;
 use rustix::process::{Pid, Signal, kill_process};
 
 use self::records::Records;

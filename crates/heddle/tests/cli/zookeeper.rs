@@ -2,10 +2,11 @@
 
 use std::{env, fs};
 
+use heddle_testing::free_addresses;
 use rustix::process::Signal;
 use zookeeper_client::Client;
 
-use crate::hdfs::{free_addresses, wait};
+use crate::hdfs::wait;
 use crate::sandbox::{Process, Sandbox};
 
 pub(crate) const ZK_STORE: &str = "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore";

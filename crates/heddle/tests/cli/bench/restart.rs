@@ -1,9 +1,9 @@
 //! The loads that need an RM with a store.
 
 use std::fs;
-use std::net::TcpListener;
 
 use heddle_conf::{ClientSettings, NodeSettings, write_properties};
+use heddle_testing::free_addresses;
 use rustix::process::Signal;
 use serde_json::Value;
 
@@ -88,7 +88,7 @@ fn churn_finds_the_active_rm_and_goes_on_after_a_restart() {
     let rm = start_rm(&sandbox, "restart", || heddle(&sandbox));
     let conf = sandbox.path("conf");
     let (app, node) = (ClientSettings::load(&conf).unwrap().settings, NodeSettings::load(&conf).unwrap().settings);
-    let closed = TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap().to_string();
+    let [closed] = free_addresses();
     let mut site = vec![("ha.enabled".to_owned(), "true".to_owned()), ("ha.rm-ids".to_owned(), "down,up".to_owned())];
     let ports = ["address", "scheduler.address", "resource-tracker.address", "admin.address", "webapp.address"];
     for (key, address) in ports.into_iter().zip([app.client, app.scheduler, node.rm.address, app.admin, app.web]) {

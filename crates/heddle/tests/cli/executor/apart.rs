@@ -1,11 +1,11 @@
 //! Two users on one node, and what each cannot get of the other, by itself or through the NM.
 
 use std::fs;
-use std::net::TcpListener;
 use std::os::unix::fs::{MetadataExt, symlink};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use heddle_testing::free_port;
 use heddle_wire::proto::{FileKind, Visibility};
 use heddle_wire::token::SigningKey;
 use heddle_wire::{Credentials, proto};
@@ -164,8 +164,8 @@ fn a_process_that_claims_another_users_container_is_not_counted_with_it() {
 #[test]
 #[ignore = "needs root: run peers/test"]
 fn the_shuffle_serves_a_users_own_output_and_no_link_to_anothers() {
-    let address = TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap();
-    let port = address.port().to_string();
+    let port = free_port().to_string();
+    let address = format!("127.0.0.2:{port}");
     let site =
         Site::start(&[("yarn.nodemanager.aux-services", "mapreduce_shuffle"), ("mapreduce.shuffle.port", &port)]);
     let (anns, _) = start_owner(&site, ANN);

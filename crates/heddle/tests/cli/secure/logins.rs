@@ -1,7 +1,8 @@
 //! Heddle's own commands on a cluster with Kerberos and HTTPS.
 
+use heddle_testing::free_addresses;
+
 use super::*;
-use crate::hdfs::free_addresses;
 
 #[test]
 #[ignore = "needs a KDC: run peers/test"]

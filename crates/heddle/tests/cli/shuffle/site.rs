@@ -1,11 +1,11 @@
 //! The folders and processes around the shuffle's jobs.
 
-use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use heddle_conf::write_properties;
+use heddle_testing::free_port;
 
 use crate::cluster::Cluster;
 use crate::sandbox::{HEDDLE, Process, Sandbox};
@@ -135,8 +135,4 @@ pub(super) fn peers(name: &str) -> PathBuf {
 
 pub(super) fn shown(sandbox: &Sandbox, name: &str) -> String {
     sandbox.path(name).display().to_string()
-}
-
-pub(super) fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }

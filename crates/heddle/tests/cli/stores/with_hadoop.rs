@@ -6,6 +6,7 @@ use std::time::Duration;
 use heddle_conf::{FileSettings, SharedFolder, Source};
 use heddle_files::Files;
 use heddle_store::{Election, HostAttributes, LabelStore, NodeLabels};
+use heddle_testing::free_addresses;
 use heddle_wire::rpc::{Login, RmClient, decode, encode};
 use heddle_wire::{ToModel, proto, protocol};
 use rustix::process::Signal;
@@ -13,7 +14,7 @@ use rustix::process::Signal;
 use super::command::state;
 use super::election::{follows, leads};
 use super::*;
-use crate::hdfs::{Hdfs, free_addresses};
+use crate::hdfs::Hdfs;
 use crate::peers::hadoop;
 use crate::zookeeper::ZooKeeper;
 
