@@ -12,7 +12,8 @@ use crate::sandbox::{HEDDLE, Outcome, Process, Sandbox, is_running, sorted_lines
 #[test]
 #[ignore = "needs Hadoop: run peers/test"]
 fn pyspark_runs_in_client_mode() {
-    assert_eq!(spark_submit(&[]).exited(0), "and 1\none 2\nover 4\ntwo 2\nunder 2\n");
+    // In this mode Spark can add its proxy filter to its pages while it attaches them, and then fails to start.
+    assert_eq!(spark_submit(&["--conf", "spark.ui.enabled=false"]).exited(0), "and 1\none 2\nover 4\ntwo 2\nunder 2\n");
 }
 
 #[test]
