@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use heddle_conf::{Loaded, NodeSettings, Problem, RmSettings, RouterSettings};
-use heddle_nm::NodeManager;
+use heddle_nm::{Fatal, NodeManager};
 use heddle_rm::ResourceManager;
 use heddle_router::Router;
 use heddle_web::Front;
@@ -14,6 +14,9 @@ use tracing::{info, warn};
 
 use crate::environment;
 use crate::signals::Stops;
+
+/// The exit code of a node that the RM has sent away, so that its supervisor leaves it down.
+const DISMISSED: u8 = 3;
 
 pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
     let mut stops = Stops::watch()?;
@@ -36,18 +39,25 @@ pub(crate) async fn rm(conf: PathBuf) -> Result<()> {
     outcome
 }
 
-pub(crate) async fn nm(conf: PathBuf) -> Result<()> {
+pub(crate) async fn nm(conf: PathBuf) -> Result<u8> {
     let mut stops = Stops::watch()?;
     let Loaded { settings, warnings } = NodeSettings::load(&conf)?;
     let node = start_node(settings).await?;
     announce_ready(&warnings);
     let outcome = tokio::select! {
-        _ = stops.next() => Ok(()),
-        fatal = node.failed() => Err(fatal.into()),
+        _ = stops.next() => None,
+        fatal = node.failed() => Some(fatal),
     };
     announce_stopping();
     node.shutdown().await;
-    outcome
+    match outcome {
+        None => Ok(0),
+        Some(order @ Fatal::Dismissed(_)) => {
+            crate::say(&order.to_string());
+            Ok(DISMISSED)
+        }
+        Some(fatal) => Err(fatal.into()),
+    }
 }
 
 pub(crate) async fn router(conf: PathBuf) -> Result<()> {

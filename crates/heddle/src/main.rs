@@ -175,7 +175,7 @@ fn execute(command: Command) -> Result<u8> {
             Command::Rm(conf) => daemons::rm(conf.required()?).await.map(|()| 0),
             Command::Router(conf) => daemons::router(conf.required()?).await.map(|()| 0),
             Command::Errand { name } => Ok(heddle_nm::run_errand(name).await.map(|()| 0)?),
-            Command::Nm(conf) => daemons::nm(conf.required()?).await.map(|()| 0),
+            Command::Nm(conf) => daemons::nm(conf.required()?).await,
         }
     });
     // All that matters has been awaited. A thread stuck on a full pipe or a name lookup must not hold up the exit.
@@ -186,7 +186,11 @@ fn execute(command: Command) -> Result<u8> {
 fn print_completions(shell: clap_complete::Shell) -> Result<()> {
     // Writing straight to a closed pipe would panic.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Command::command(), "heddle", &mut script);
+    // Hidden commands would be offered too.
+    let all = Command::command();
+    let shown = all.get_subcommands().filter(|command| !command.is_hide_set()).cloned();
+    let mut command = clap::Command::new("heddle").version(env!("CARGO_PKG_VERSION")).subcommands(shown);
+    clap_complete::generate(shell, &mut command, "heddle", &mut script);
     heddle_cli::print(&String::from_utf8_lossy(&script))
 }
 

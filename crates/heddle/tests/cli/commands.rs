@@ -158,4 +158,5 @@ fn bash_completes_a_subcommand() {
     let script = r#"source <("$0" completions bash); COMP_WORDS=(heddle reserve ca); COMP_CWORD=2
         _heddle heddle ca reserve; echo "${COMPREPLY[@]}""#;
     assert_eq!(Process::spawn(sandbox.command("bash").args(["-c", script, HEDDLE])).finish().exited(0), "cancel\n");
+    assert!(!sandbox.heddle(&["completions", "bash"]).exited(0).contains("errand"));
 }

@@ -62,6 +62,16 @@ fn an_nm_that_has_no_rm_yet_can_be_stopped() {
 }
 
 #[test]
+fn an_nm_that_the_rm_sends_away_has_an_exit_code_of_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.configure(&[("yarn.nodemanager.resource.memory-mb", "512")]);
+    let _rm = sandbox.spawn(&["rm", "--conf", "conf"]);
+    let outcome = sandbox.heddle(&["nm", "--conf", "conf"]);
+    outcome.exited(3);
+    outcome.assert_said("the RM told this node to shut down");
+}
+
+#[test]
 fn a_busy_port_is_named_by_its_key() {
     let taken = TcpListener::bind("127.0.0.1:0").unwrap();
     for (daemon, key) in [
