@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::address::{Address, Addresses, RM_CLIENT, RM_SCHEDULER};
 use crate::ha::{HaSettings, Reading};
 use crate::problem::{ConfError, Loaded, quoted};
+use crate::proxy::ProxySettings;
 use crate::reader::{Reader, SITE_FILES};
 use crate::security::{self, AUTHENTICATION, SecuritySettings};
 use crate::store::{StoreKind, StoreSettings, ZkStoreSettings};
@@ -26,6 +27,7 @@ pub struct RouterSettings {
     pub web: Address,
     pub web_listen: Address,
     pub web_access: WebAccess,
+    pub proxy: ProxySettings,
     pub security: SecuritySettings,
     pub max_frame_bytes: usize,
     /// Where apps' homes are kept.
@@ -56,7 +58,12 @@ impl RouterSettings {
         reader.finish(settings)
     }
 
-    pub(crate) fn read(reader: &mut Reader) -> RouterSettings {
+    /// Whether the folder is meant for a router.
+    pub fn are_in(folder: &Path) -> bool {
+        Reader::open(folder, SITE_FILES).is_ok_and(|reader| reader.is_set(MEMBERS))
+    }
+
+    fn read(reader: &mut Reader) -> RouterSettings {
         unsupported::check_daemon(reader);
         let id = HaSettings::read(reader, Reading::AsRm).map(|ha| ha.id);
         let (id, web_access) = (id.as_deref(), WebAccess::read(reader, "resourcemanager"));
@@ -68,6 +75,7 @@ impl RouterSettings {
             web: reader.public_address_of(web, id),
             web_listen: reader.listen_address_of(web, id),
             web_access,
+            proxy: ProxySettings::read(reader),
             security: SecuritySettings::of_rm(reader, id),
             max_frame_bytes: reader.integer("ipc.maximum.data.length", 1..=i32::MAX as usize).unwrap_or_default(),
             zookeeper: ZkSettings::read(reader),

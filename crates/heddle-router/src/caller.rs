@@ -7,14 +7,17 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 use heddle_model::{AppId, ReservationId};
 use heddle_wire::federation::{DESCRIBE_LOAD, LoadReply, LoadRequest, Wish};
-use heddle_wire::protocol;
 use heddle_wire::rpc::{CallError, Login, RmClient, RpcError, class};
+use heddle_wire::{proto, protocol};
 use tokio::time::timeout;
 use tracing::info;
 
 use crate::federation::{Federation, Unavailable};
 use crate::member::{Member, SHORT_PATIENCE};
 use crate::raw::Raw;
+
+/// What a report has in place of something that is absent or hidden.
+const UNKNOWN: &str = "N/A";
 
 /// It connects to a member, under the user's name, when it first calls it.
 pub struct Caller {
@@ -66,6 +69,17 @@ impl Caller {
         self.place(&id.to_string(), Wish { queue, is_reservation: true, ..Wish::default() }).await
     }
 
+    /// The tracking URL that a running app's AM gave, unchecked. `None` too if the member refuses to say.
+    pub async fn pages_of(&mut self, app: AppId, home: usize) -> Result<Option<String>, Unavailable> {
+        let Some(mut report) = self.report(app, home).await? else { return Ok(None) };
+        // Names are taken on trust, so a member's own proxy shows anyone the pages that its reports hide.
+        if report.original_tracking_url() == UNKNOWN && report.user() != &*self.user {
+            report = Caller::new(&self.federation, report.user()).report(app, home).await?.unwrap_or_default();
+        }
+        let url = report.original_tracking_url().trim();
+        Ok((report.state() == proto::AppState::Running && !["", UNKNOWN].contains(&url)).then(|| url.to_owned()))
+    }
+
     pub(crate) async fn relay(&mut self, member: usize, method: &str, request: Bytes) -> Result<Bytes, RpcError> {
         relay(&self.federation, member, &mut self.links[member], method, request).await
     }
@@ -97,6 +111,15 @@ impl Caller {
             (at, answer)
         }))
         .await
+    }
+
+    async fn report(&mut self, app: AppId, home: usize) -> Result<Option<proto::AppReport>, Unavailable> {
+        let request = proto::AppRequest { app: Some(app.into()) };
+        match self.links[home].call::<_, proto::AppReply>("getApplicationReport", &request).await {
+            Ok(reply) => Ok(reply.report),
+            Err(CallError::Remote(refusal)) if refusal.class != class::STANDBY => Ok(None),
+            Err(why) => Err(self.federation.failure(home, why)),
+        }
     }
 
     /// One with no record may have been submitted to a member directly. Only all of them can say that it is nowhere.

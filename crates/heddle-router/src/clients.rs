@@ -11,7 +11,7 @@ use heddle_wire::{ToModel, proto, protocol};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::quota::Quota;
-use crate::{Caller, Federation, merge};
+use crate::{Caller, Federation, merge, successes};
 
 const CONNECTIONS_PER_USER: usize = 10_000;
 /// Each holds every member's reply in memory.
@@ -71,7 +71,7 @@ impl Service for ClientPort {
             }
             // These come before a submission, which a member that is down must not hold up.
             "getNewApplication" | "getClusterMetrics" | "getResourceTypeInfo" => {
-                let replies = any(caller.relay_to(&self.federation.members_up()?, method, request).await)?;
+                let replies = successes(caller.relay_to(&self.federation.members_up()?, method, request).await)?;
                 return match method {
                     "getNewApplication" => merge::new_app(self.federation.new_app_id().await?, replies),
                     "getClusterMetrics" => merge::metrics(replies),
@@ -137,18 +137,11 @@ fn every(answers: Vec<Result<Bytes, RpcError>>) -> Result<Vec<Bytes>, RpcError> 
     match answers.iter().find_map(|answer| answer.as_ref().err().filter(|error| !is_lack(error))) {
         Some(error) if error.class == class::STANDBY => Err(incomplete(error)),
         Some(error) => Err(error.clone()),
-        None => any(answers),
+        None => successes(answers),
     }
 }
 
 /// It ends the call, where a stock client would otherwise go on asking for 15 minutes in silence.
 fn incomplete(why: impl std::fmt::Display) -> RpcError {
     RpcError::yarn(format!("The listing would not be whole. {why}"))
-}
-
-fn any(answers: Vec<Result<Bytes, RpcError>>) -> Result<Vec<Bytes>, RpcError> {
-    match answers.iter().any(Result::is_ok) {
-        true => Ok(answers.into_iter().flatten().collect()),
-        false => answers.into_iter().collect(),
-    }
 }

@@ -29,7 +29,8 @@ pub use self::federation::{Federation, Unavailable};
 
 pub struct Router {
     federation: Arc<Federation>,
-    web: (Arc<TcpListener>, SocketAddr),
+    web: Arc<TcpListener>,
+    addresses: [SocketAddr; 3],
     tasks: TaskTracker,
     stop: CancellationToken,
 }
@@ -41,7 +42,8 @@ impl Router {
         // The ports stay closed meanwhile, so that callers go on to another router.
         let federation = Arc::new(Federation::open(settings, gate).await?);
         let settings = &federation.settings;
-        let (client, scheduler) = (bind(&settings.client).await?.0, bind(&settings.scheduler).await?.0);
+        let (client, client_address) = bind(&settings.client).await?;
+        let (scheduler, scheduler_address) = bind(&settings.scheduler).await?;
         let (web, web_address) = bind(&settings.web_listen).await?;
         let limits = rpc::Limits { frame: settings.max_frame_bytes, ..rpc::Limits::default() };
 
@@ -52,14 +54,20 @@ impl Router {
         tasks.spawn(stop.clone().run_until_cancelled_owned(async move {
             tokio::join!(kept.watch_members(), sweep::run(&kept));
         }));
-        Ok(Router { federation, web: (Arc::new(web), web_address), tasks, stop })
+        let addresses = [client_address, scheduler_address, web_address];
+        Ok(Router { federation, web: Arc::new(web), addresses, tasks, stop })
     }
 
     pub fn federation(&self) -> &Arc<Federation> {
         &self.federation
     }
 
-    pub fn web_port(&self) -> (Arc<TcpListener>, SocketAddr) {
+    /// Those of the client, scheduler and web ports, as they were bound.
+    pub fn addresses(&self) -> [SocketAddr; 3] {
+        self.addresses
+    }
+
+    pub fn web_listener(&self) -> Arc<TcpListener> {
         self.web.clone()
     }
 
@@ -71,6 +79,14 @@ impl Router {
         self.stop.cancel();
         self.tasks.close();
         self.tasks.wait().await;
+    }
+}
+
+/// The answers of the members that gave one, or else the first failure.
+pub fn successes<T, E>(answers: Vec<Result<T, E>>) -> Result<Vec<T>, E> {
+    match answers.iter().any(Result::is_ok) {
+        true => Ok(answers.into_iter().flatten().collect()),
+        false => answers.into_iter().collect(),
     }
 }
 

@@ -57,10 +57,11 @@ impl Front {
 
     /// Serves a router's routes on its web port until it shuts down. Spawn the future.
     pub fn serve_router(self, router: &Router) -> impl Future<Output = ()> + Send + use<> {
-        let (federation, (listener, address)) = (router.federation(), router.web_port());
+        let (federation, own @ [_, _, address]) = (router.federation(), router.addresses());
         let guard = Guard::new(&federation.settings.web.host, &federation.settings.web_access, address);
-        let routes = self.logins.protect(router::routes(federation.clone(), self.trust), federation.gate.clone(), None);
-        Port::new(listener, self.tls).serve(guard.protect(routes), router.stopping())
+        let routes =
+            self.logins.protect(router::routes(federation.clone(), own, self.trust), federation.gate.clone(), None);
+        Port::new(router.web_listener(), self.tls).serve(guard.protect(routes), router.stopping())
     }
 
     /// Serves the RM's routes on its web port until it shuts down. Spawn the future.

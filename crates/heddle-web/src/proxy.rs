@@ -4,53 +4,49 @@
 //! and `headers` decides what passes between the app and the visitor's browser.
 
 mod dial;
+mod forward;
 mod headers;
 mod slots;
 mod target;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
 use axum::extract::{Extension, Path, Request, State};
-use axum::http::{HeaderValue, Method, StatusCode, header};
+use axum::http::{Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
 use axum::routing::{any, get};
 use heddle_auth::Identity;
 use heddle_http::Trust;
 use heddle_model::AppId;
 use heddle_rm::{Addresses, DeclinedKind, Tracking, View};
-use http_body_util::Limited;
 
-use self::dial::Dialler;
-pub(crate) use self::dial::is_link_local;
+pub(crate) use self::dial::{Surroundings, is_link_local, resolve};
+pub(crate) use self::forward::{Forwarder, Page};
 pub(crate) use self::headers::is_action;
-use self::slots::Slots;
-use self::target::{Redirect, Target};
-use crate::client::{Patience, exchange};
+use self::target::Target;
 
-/// Flink takes jars of up to 100 MiB unless it is told otherwise.
-const REQUEST_BYTES: u64 = 256 << 20;
-const LONGEST_EXCHANGE: Duration = Duration::from_secs(600);
-const METHODS: [Method; 6] = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
 /// Hadoop's `AmIpFilter` sends here whoever comes to an AM from another address than the proxy's.
 const BOUNCED: &str = "/proxy/redirect/";
 const TO_CONSOLE: &str = r#"<!DOCTYPE html><meta http-equiv="refresh" content="0; url=/"><a href="/">Heddle</a>"#;
 
 struct Proxy {
     view: View,
-    dialler: Dialler,
-    slots: Slots,
-    trust: Trust,
+    forwarder: Forwarder,
 }
 
 /// A status, and a sentence for a person.
-struct Refusal(StatusCode, String);
+pub(crate) struct Refusal(pub(crate) StatusCode, pub(crate) String);
 
 pub(crate) fn routes(view: View, own: Addresses, trust: Trust) -> Router {
-    let proxy = Proxy { dialler: Dialler::new(view.clone(), own), slots: Slots::default(), trust, view };
+    let (settings, nodes) = (view.settings(), view.clone());
+    let surroundings = Surroundings {
+        host: settings.web.host.clone(),
+        own: vec![own.client, own.scheduler, own.tracker, own.admin, own.web],
+        others_on_port: Box::new(move |port| nodes.nodes_on_port(port)),
+    };
+    let proxy = Proxy { forwarder: Forwarder::new(settings.proxy.clone(), surroundings, trust), view };
     // Tools take a 200 from this path for the sign of an active RM, and a redirect for that of a standby.
     let to_console = get(async || Html(TO_CONSOLE));
     Router::new()
@@ -62,37 +58,19 @@ pub(crate) fn routes(view: View, own: Addresses, trust: Trust) -> Router {
 }
 
 async fn visit(State(proxy): State<Arc<Proxy>>, Extension(who): Extension<Identity>, request: Request) -> Response {
-    let path = request.uri().path();
-    let is_bounced = path.starts_with(BOUNCED);
-    let path = path.strip_prefix(BOUNCED).or_else(|| path.strip_prefix("/proxy/")).unwrap_or_default();
-    let (app, rest) = path.split_once('/').map_or((path, None), |(app, rest)| (app, Some(rest)));
-    let app = match app_id(app) {
-        Ok(app) => app,
-        Err(refusal) => return refusal.into_response(),
-    };
-    let query = request.uri().query().map(headers::without_credentials).unwrap_or_default();
-    let mut response = match rest {
-        Some(rest) if !is_bounced => proxy.answer(&who, app, &format!("{rest}{query}"), request).await.into_response(),
-        // Flink's links are relative, so they need the closing slash.
-        _ if is_read(request.method()) => found(&format!("/proxy/{app}/{}{query}", rest.unwrap_or_default())),
-        _ => Refusal(StatusCode::NOT_FOUND, format!("The pages of {app} are under /proxy/{app}/")).into_response(),
-    };
-    if proxy.view.settings().proxy.confines_pages {
-        headers::confine(response.headers_mut(), app);
-    }
-    response
+    proxy.forwarder.visit(request, |page, request| proxy.answer(&who, page, request)).await
 }
 
 impl Proxy {
-    /// `rest` is the path below the app's root, with the query.
-    async fn answer(&self, who: &Identity, app: AppId, rest: &str, request: Request) -> Result<Response, Refusal> {
+    async fn answer(&self, who: &Identity, page: Page, request: Request) -> Result<Response, Refusal> {
+        let (app, rest) = (page.app, &*page.rest);
         let unknown = || Refusal(StatusCode::NOT_FOUND, format!("The ResourceManager does not know {app}"));
         let tracking = self.view.tracking(app).ok_or_else(unknown)?;
         self.check(who, app, !is_read(request.method()) || is_action(request.uri())).await?;
         match tracking {
             Tracking::Live(url) => {
-                let unusable = || Refusal::upstream(format!("The tracking URL of {app}, {url:?}, is not an HTTP URL"));
-                self.forward(who, app, &Target::parse(&url).ok_or_else(unusable)?, rest, request).await
+                let is_proved = !self.view.settings().web_access.login.trusts_names;
+                self.forwarder.forward(&page, &url, is_proved.then_some(&who.user), request).await
             }
             // A browser would repeat the method wherever it was sent.
             _ if !is_read(request.method()) => Err(Refusal(StatusCode::CONFLICT, format!("{app} serves no pages now"))),
@@ -111,68 +89,6 @@ impl Proxy {
             let is_absent = declined.kind == DeclinedKind::NotFound;
             Refusal(if is_absent { StatusCode::NOT_FOUND } else { StatusCode::FORBIDDEN }, declined.message)
         })
-    }
-
-    async fn forward(
-        &self,
-        who: &Identity,
-        app: AppId,
-        target: &Target,
-        rest: &str,
-        request: Request,
-    ) -> Result<Response, Refusal> {
-        let (head, body) = request.into_parts();
-        if !METHODS.contains(&head.method) {
-            return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, format!("The proxy does not pass on {}", head.method)));
-        } else if body.size_hint().lower() > REQUEST_BYTES {
-            let message = format!("The proxy passes on bodies of up to {} MiB", REQUEST_BYTES >> 20);
-            return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, message));
-        }
-        headers::check(&head, app)?;
-        let pause = self.view.settings().proxy.timeout;
-        // An app answers an upload only once it has all of it.
-        let patience = Patience {
-            head: if body.is_end_stream() { pause } else { LONGEST_EXCHANGE },
-            pause,
-            whole: LONGEST_EXCHANGE,
-        };
-        let mut onward = Request::new(Body::new(Limited::new(body, REQUEST_BYTES as usize)));
-        *onward.uri_mut() =
-            target.path_of(rest).parse().map_err(|error| Refusal(StatusCode::BAD_REQUEST, format!("{error}")))?;
-        (*onward.method_mut(), *onward.headers_mut()) = (head.method, headers::for_app(&head.headers, target));
-        if !self.view.settings().web_access.login.trusts_names {
-            onward.headers_mut().extend(headers::naming(&who.user));
-        }
-
-        let (stream, slot) = self.dialler.connect(target, self.slots.take(app)?).await?;
-        let tls = target.is_secure.then(|| (&self.trust, target.host()));
-        let response =
-            exchange(stream, tls, onward, patience, slot).await.map_err(|error| Refusal::failed(target, &error))?;
-        let (head, body) = response.into_parts();
-        let mut response = (head.status, headers::for_visitor(&head.headers), body).into_response();
-        if let Some(location) = head.headers.get(header::LOCATION).and_then(|location| location.to_str().ok()) {
-            let location = match target.redirect(app, rest, location) {
-                Redirect::Inside(path) => path,
-                Redirect::Bounced => return Err(self.bounced(app)),
-                Redirect::Outside(url) => {
-                    // After any other status a browser may repeat a write, at a place of the app's choosing.
-                    if head.status.is_redirection() {
-                        *response.status_mut() = StatusCode::SEE_OTHER;
-                    }
-                    url
-                }
-            };
-            response.headers_mut().extend(HeaderValue::try_from(location).map(|value| (header::LOCATION, value)));
-        }
-        Ok(response)
-    }
-
-    fn bounced(&self, app: AppId) -> Refusal {
-        Refusal::upstream(format!(
-            "{app} does not take this ResourceManager for its proxy. In the app's own configuration, \
-             yarn.resourcemanager.webapp.address must name {}, and yarn.web-proxy.address must be unset or the same",
-            self.view.settings().web.host
-        ))
     }
 }
 

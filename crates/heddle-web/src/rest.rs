@@ -15,7 +15,7 @@ use heddle_conf::WebScheme;
 use heddle_model::ContainerId;
 use serde_json::Value;
 
-pub(crate) use self::document::{BODY_PATIENCE, Document, Field, MOST_BYTES};
+pub(crate) use self::document::{Document, Field, read_body};
 pub(crate) use self::fault::{Answer, Fault};
 pub(crate) use self::pace::Pace;
 pub(crate) use self::params::{Params, one_of};

@@ -1,33 +1,33 @@
-//! A router's routes: Hadoop's REST API over all members, and a page that lists them.
+//! A router's routes: Hadoop's REST API over all members, apps' pages, and a page that lists the members.
 
 mod listings;
 mod members;
+mod pages;
 mod relay;
 
+use std::net::SocketAddr;
 use std::sync::{Arc, OnceLock};
 
 use axum::Router;
-use axum::body::{Bytes, to_bytes};
+use axum::body::Bytes;
 use axum::extract::{FromRequest, Request};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderValue, header};
 use axum::middleware::map_response;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use axum::routing::{any, get, post};
 use heddle_http::Trust;
-use heddle_model::{AppId, AttemptId, ContainerId, HADOOP_VERSION, ReservationId};
-use heddle_router::{Caller, Federation, Unavailable};
+use heddle_model::{AppId, AttemptId, ContainerId, ReservationId};
+use heddle_router::{Caller, Federation, Unavailable, successes};
 use heddle_wire::federation::Wish;
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
 
 use crate::console;
 use crate::login::visitor;
 use crate::metrics::verdict;
-use crate::rest::{Answer, BODY_PATIENCE, BUILD, Document, Fault, Format, MOST_BYTES, Pace, Params, Root, mount};
-
-const BASE: &str = "/ws/v1/cluster";
+use crate::rest::{Answer, Document, Fault, Format, Pace, Params, Root, mount, read_body};
+use crate::rm::{BASE, common_info};
 
 struct Hub {
     federation: Arc<Federation>,
@@ -47,7 +47,7 @@ struct Call {
     turn: Arc<OnceLock<OwnedSemaphorePermit>>,
 }
 
-pub(crate) fn routes(federation: Arc<Federation>, trust: Trust) -> Router {
+pub(crate) fn routes(federation: Arc<Federation>, own: [SocketAddr; 3], trust: Trust) -> Router {
     let rest = [
         ("", get(info)),
         ("/info", get(info)),
@@ -67,17 +67,18 @@ pub(crate) fn routes(federation: Arc<Federation>, trust: Trust) -> Router {
         ("/reservation/delete", post(async |call| to_reservation(call, "reservation-delete-context").await)),
         ("/reservation/list", get(listings::reservations)),
     ];
+    let pages = pages::routes(federation.clone(), own, trust.clone());
     let hub = Arc::new(Hub { federation, trust, pace: Pace::default(), listings: Semaphore::new(8).into() });
     let ready = async |call: Call| verdict(call.hub.federation.members_up().err().map(|why| why.to_string()));
     mount(BASE, rest)
         .route(&format!("{BASE}/apps/{{app}}/{{*rest}}"), any(to_home))
         .route("/logs/{*rest}", get(logs))
-        .route("/proxy/{*rest}", any(redirect_home))
-        .route("/cluster/app/{app}", get(redirect_home))
+        .route("/cluster/app/{app}", get(show_app))
         .route("/health/live", get(async || verdict(None)))
         .route("/health/ready", get(ready))
         .route("/", get(members::page).layer(map_response(console::protect)))
         .with_state(hub)
+        .merge(pages)
         .merge(console::assets())
 }
 
@@ -86,11 +87,7 @@ impl FromRequest<Arc<Hub>> for Call {
 
     async fn from_request(request: Request, hub: &Arc<Hub>) -> Result<Call, Fault> {
         let (head, body) = request.into_parts();
-        let body =
-            timeout(BODY_PATIENCE, to_bytes(body, MOST_BYTES)).await.ok().and_then(Result::ok).ok_or_else(|| {
-                let why = format!("A body may have at most {MOST_BYTES} bytes, and must not stall");
-                Fault::jax(StatusCode::PAYLOAD_TOO_LARGE, "WebApplication", why)
-            })?;
+        let body = read_body(body).await?;
         Ok(Call { hub: hub.clone(), format: Format::accepted(&head.headers), head, body, turn: Arc::default() })
     }
 }
@@ -137,13 +134,8 @@ impl From<Unavailable> for Fault {
 }
 
 async fn info(call: Call) -> Answer {
-    let started = call.hub.federation.started.0;
-    let info = json!({
-        "id": started, "startedOn": started, "state": "STARTED", "haState": "ACTIVE",
-        "resourceManagerVersion": HADOOP_VERSION, "resourceManagerBuildVersion": BUILD,
-        "hadoopVersion": HADOOP_VERSION, "hadoopBuildVersion": BUILD,
-    });
-    Ok(call.format.reply(Root::Named("clusterInfo"), &info))
+    let started = call.hub.federation.started;
+    Ok(call.format.reply(Root::Named("clusterInfo"), &common_info(started.0, started)))
 }
 
 async fn to_home(call: Call) -> Answer {
@@ -155,11 +147,8 @@ async fn logs(call: Call) -> Response {
     to_home(call).await.unwrap_or_else(Fault::into_text)
 }
 
-/// An app's pages must not run in the origin of a port that can reach every member.
-async fn redirect_home(call: Call) -> Answer {
-    let console = call.hub.federation.reports().swap_remove(call.home().await?).console;
-    let target = format!("{console}{}", call.head.uri.path_and_query().map_or("/", |path| path.as_str()));
-    Ok((StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, target)]).into_response())
+async fn show_app(call: Call) -> Answer {
+    Ok(pages::to_member(&call.hub.federation, call.home().await?, &call.head.uri))
 }
 
 async fn new_app(call: Call) -> Answer {
@@ -167,7 +156,7 @@ async fn new_app(call: Call) -> Answer {
     let federation = &call.hub.federation;
     let replies = listings::gather(&call, &federation.members_up()?, call.query(&[])).await;
     let largest = |reply: &Value| reply["maximum-resource-capability"]["memory"].as_i64();
-    let mut reply = listings::any(replies)?.into_iter().map(|(reply, _)| reply).max_by_key(largest).unwrap_or_default();
+    let mut reply = successes(replies)?.into_iter().map(|(reply, _)| reply).max_by_key(largest).unwrap_or_default();
     reply["application-id"] = federation.new_app_id().await?.to_string().into();
     Ok(call.format.reply(Root::Bare("NewApplication"), &reply))
 }
@@ -186,7 +175,13 @@ async fn submit(call: Call) -> Answer {
         is_reservation: false,
     };
     let (app, booked) = (body.get("application-id").required()?, body.get("reservation-id").parsed()?);
-    call.pass_to(call.caller().place_app(app, wish, booked).await?).await
+    let mut reply = call.pass_to(call.caller().place_app(app, wish, booked).await?).await?;
+    // The member's link has this router's host, but its own scheme.
+    let link = reply.headers().get(header::LOCATION).and_then(|link| link.to_str().ok()?.split_once("://"));
+    let scheme = call.hub.federation.settings.web_access.http.scheme;
+    let link = link.and_then(|(_, rest)| format!("{scheme}://{rest}").try_into().ok());
+    reply.headers_mut().extend(link.map(|link: HeaderValue| (header::LOCATION, link)));
+    Ok(reply)
 }
 
 async fn new_reservation(call: Call) -> Answer {

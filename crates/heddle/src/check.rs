@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::value_parser;
-use heddle_conf::{MAX_PROBLEMS, Review};
+use heddle_conf::{Loaded, MAX_PROBLEMS, Review, RouterSettings};
 use heddle_model::SchedulerPolicy;
 
 /// The exit code for a mistake in the command line, which says nothing of the files.
@@ -32,10 +32,11 @@ pub(crate) struct Args {
     am_memory: u32,
 }
 
-/// Returns 1 if the RM would refuse the files.
+/// Returns 1 if the RM, or the router whose folder it is, would refuse the files.
 pub(crate) fn run(folder: Option<&Path>, args: &Args) -> Result<u8> {
     let mut review = match (args.files.is_empty(), folder) {
         (false, _) => Review::of_files(&args.files),
+        (true, Some(folder)) if RouterSettings::are_in(folder) => return check_router(folder),
         (true, Some(folder)) => Review::of_folder(folder),
         (true, None) => {
             crate::say("name files, or a folder with --conf or HADOOP_CONF_DIR");
@@ -59,7 +60,25 @@ pub(crate) fn run(folder: Option<&Path>, args: &Args) -> Result<u8> {
             }
         });
     }
-    let report = [problems(&mut review)].into_iter().chain(sections).chain([verdict(&review)]);
+    print(review, sections, "ResourceManager")
+}
+
+fn check_router(folder: &Path) -> Result<u8> {
+    let (mut review, mut sections) = (Review::default(), Vec::new());
+    match RouterSettings::load(folder) {
+        Err(error) => review.errors = error.problems,
+        Ok(Loaded { settings, warnings }) => {
+            review.warnings = warnings;
+            let names: Vec<&str> = settings.members.iter().map(|member| &*member.name).collect();
+            sections
+                .push(format!("A router for {}. To see a member's queues, check its own folder.", names.join(", ")));
+        }
+    }
+    print(review, sections, "router")
+}
+
+fn print(mut review: Review, sections: Vec<String>, daemon: &str) -> Result<u8> {
+    let report = [problems(&mut review)].into_iter().chain(sections).chain([verdict(&review, daemon)]);
     let report: Vec<String> = report.filter(|section| !section.is_empty()).collect();
     match writeln!(io::stdout(), "{}", report.join("\n\n")) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
@@ -90,17 +109,17 @@ fn files_read(files: &[PathBuf]) -> String {
     }
 }
 
-fn verdict(review: &Review) -> String {
+fn verdict(review: &Review, daemon: &str) -> String {
     let count = |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let outcome = match (review.errors.is_empty(), review.node_errors.is_empty()) {
-        (true, true) => "The ResourceManager would accept this",
-        (true, false) => "The ResourceManager would accept this, but a NodeManager would not",
-        (false, _) => "The ResourceManager would refuse this",
+        (true, true) => "accept this",
+        (true, false) => "accept this, but a NodeManager would not",
+        (false, _) => "refuse this",
     };
     let errors = count(review.errors.len() + review.node_errors.len(), "error");
     let is_cut = [&review.errors, &review.node_errors, &review.warnings].iter().any(|list| list.len() >= MAX_PROBLEMS);
     let cut = if is_cut { format!(" A list stops at {MAX_PROBLEMS}, so there may be more.") } else { String::new() };
-    format!("{outcome}: {errors}, {}.{cut}", count(review.warnings.len(), "warning"))
+    format!("The {daemon} would {outcome}: {errors}, {}.{cut}", count(review.warnings.len(), "warning"))
 }
 
 fn bad_size(text: &str, policy: &SchedulerPolicy) -> String {

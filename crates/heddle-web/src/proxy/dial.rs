@@ -2,11 +2,11 @@
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs, UdpSocket};
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::StatusCode;
 use heddle_conf::ProxySettings;
-use heddle_rm::{Addresses, View};
 use ipnet::IpNet;
 use tokio::net::{TcpSocket, TcpStream};
 use tokio::task::spawn_blocking;
@@ -20,10 +20,19 @@ use super::target::Target;
 const PATIENCE: Duration = Duration::from_secs(10);
 const ADDRESSES_TRIED: usize = 3;
 
+/// The daemon that dials, and those that it must not be led to.
+pub(crate) struct Surroundings {
+    /// Its name, as apps know it.
+    pub(crate) host: String,
+    pub(crate) own: Vec<SocketAddr>,
+    /// The addresses of the other daemons that listen on a port. It may block.
+    pub(crate) others_on_port: Box<dyn Fn(u16) -> Vec<IpAddr> + Send + Sync>,
+}
+
 #[derive(Clone)]
 pub(super) struct Dialler {
-    view: View,
-    own: [SocketAddr; 5],
+    surroundings: Arc<Surroundings>,
+    networks: Arc<[IpNet]>,
 }
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
@@ -32,7 +41,7 @@ enum Barred {
     LinkLocal,
     #[error("it is not the address of one host")]
     NoHost,
-    #[error("it is a port of the ResourceManager or of a NodeManager")]
+    #[error("it is a port of one of the cluster's daemons")]
     Daemon,
     #[error("it is in none of the networks of {}", ProxySettings::NETWORKS_KEY)]
     Unlisted,
@@ -44,8 +53,8 @@ struct Route {
 }
 
 impl Dialler {
-    pub(super) fn new(view: View, own: Addresses) -> Dialler {
-        Dialler { view, own: [own.client, own.scheduler, own.tracker, own.admin, own.web] }
+    pub(super) fn new(surroundings: Surroundings, networks: Vec<IpNet>) -> Dialler {
+        Dialler { surroundings: surroundings.into(), networks: networks.into() }
     }
 
     pub(super) async fn connect(&self, target: &Target, slot: Slot) -> Result<(TcpStream, Slot), Refusal> {
@@ -68,15 +77,15 @@ impl Dialler {
     fn routes(&self, host: &str, port: u16) -> Result<Vec<Route>, Refusal> {
         let found =
             resolve(host).map_err(|why| Refusal::upstream(format!("Cannot find the app's host, {host}: {why}")))?;
-        let public = resolve(&self.view.settings().web.host).unwrap_or_default();
-        let mut daemons = self.view.nodes_on_port(port);
-        for own in self.own.iter().filter(|own| own.port() == port) {
+        let public = resolve(&self.surroundings.host).unwrap_or_default();
+        let mut daemons = (self.surroundings.others_on_port)(port);
+        for own in self.surroundings.own.iter().filter(|own| own.port() == port) {
             daemons.extend([own.ip()].iter().chain(&public));
         }
         let (mut routes, mut refusal) = (Vec::new(), None);
         for address in found {
             let to = SocketAddr::new(address, port);
-            match judge(address, &self.view.settings().proxy.networks, &daemons, is_local) {
+            match judge(address, &self.networks, &daemons, is_local) {
                 Ok(()) => routes.push(Route { to, from: source(address, &public) }),
                 Err(why) => _ = refusal.get_or_insert_with(|| format!("The proxy does not go to {to}: {why}")),
             }
@@ -97,7 +106,7 @@ impl Route {
 }
 
 /// Blocks. IPv4 comes first, as Hadoop's scripts make its JVMs prefer it.
-fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
+pub(crate) fn resolve(host: &str) -> io::Result<Vec<IpAddr>> {
     let mut found: Vec<IpAddr> = (host, 0).to_socket_addrs()?.map(|address| address.ip().to_canonical()).collect();
     found.sort_by_key(IpAddr::is_ipv6);
     Ok(found)

@@ -6,6 +6,7 @@ use heddle_model::AppId;
 
 use super::BOUNCED;
 
+#[derive(Debug, PartialEq, Eq)]
 pub(super) struct Target {
     pub(super) is_secure: bool,
     /// It has no user in it.
@@ -22,8 +23,8 @@ pub(super) enum Redirect {
     Inside(String),
     /// To a URL that the browser is left to follow.
     Outside(String),
-    /// The app took the proxy for a stranger.
-    Bounced,
+    /// The app took the proxy for a stranger, and names the one that it expects.
+    Bounced(Target),
 }
 
 impl Target {
@@ -77,7 +78,7 @@ impl Target {
         let Some(to) = Target::parse(&url).filter(|_| url.contains("://")) else { return outside() };
         let below = |root: &str| to.path.strip_prefix(root).filter(|below| below.is_empty() || below.starts_with('/'));
         if below(&format!("{BOUNCED}{app}")).is_some() {
-            return Redirect::Bounced;
+            return Redirect::Bounced(to);
         }
         let is_own =
             (to.is_secure, to.port) == (self.is_secure, self.port) && to.host().eq_ignore_ascii_case(self.host());
@@ -175,6 +176,7 @@ mod tests {
         ] {
             assert_eq!(follow(url, location), Redirect::Outside(wanted.to_owned()));
         }
-        assert_eq!(follow("am:1", "http://rm:8088/proxy/redirect/APP/jobs/"), Redirect::Bounced);
+        let expected = format!("http://rm:8088/proxy/redirect/{APP}/jobs/");
+        assert_eq!(follow("am:1", &expected), Redirect::Bounced(Target::parse(&expected).unwrap()));
     }
 }

@@ -4,15 +4,15 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use axum::body::{HttpBody, to_bytes};
+use axum::body::{Body, Bytes, HttpBody, to_bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::{StatusCode, header};
 use serde_json::Value;
 
 use super::{Fault, Format, one_of, xml};
 
-pub(crate) const MOST_BYTES: usize = 1 << 20;
-pub(crate) const BODY_PATIENCE: Duration = Duration::from_secs(10);
+const MOST_BYTES: usize = 1 << 20;
+const BODY_PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Document(Value);
 
@@ -28,6 +28,16 @@ pub(crate) struct Field<'a> {
     is_dead_end: bool,
 }
 
+pub(crate) async fn read_body(body: Body) -> Result<Bytes, Fault> {
+    let refused = |status, why: String| Fault::jax(status, "WebApplication", why);
+    let too_long = || refused(StatusCode::PAYLOAD_TOO_LARGE, format!("A body may have at most {MOST_BYTES} bytes"));
+    let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, format!("A body must arrive within {BODY_PATIENCE:?}"));
+    if body.size_hint().lower() > MOST_BYTES as u64 {
+        return Err(too_long());
+    }
+    tokio::time::timeout(BODY_PATIENCE, to_bytes(body, MOST_BYTES)).await.map_err(too_slow)?.map_err(|_| too_long())
+}
+
 impl<S: Sync> FromRequest<S> for Document {
     type Rejection = Fault;
 
@@ -38,14 +48,7 @@ impl<S: Sync> FromRequest<S> for Document {
             let message = "The Content-Type must be application/json or application/xml";
             Fault::jax(StatusCode::UNSUPPORTED_MEDIA_TYPE, "NotSupported", message)
         })?;
-        let refused = |status, why: String| Fault::jax(status, "WebApplication", why);
-        let too_long = || refused(StatusCode::PAYLOAD_TOO_LARGE, format!("A body may have at most {MOST_BYTES} bytes"));
-        let too_slow = |_| refused(StatusCode::REQUEST_TIMEOUT, format!("A body must arrive within {BODY_PATIENCE:?}"));
-        if request.body().size_hint().lower() > MOST_BYTES as u64 {
-            return Err(too_long());
-        }
-        let bytes = tokio::time::timeout(BODY_PATIENCE, to_bytes(request.into_body(), MOST_BYTES)).await;
-        let bytes = bytes.map_err(too_slow)?.map_err(|_| too_long())?;
+        let bytes = read_body(request.into_body()).await?;
         let unreadable = |why: String| Fault::bad_request(format_args!("The body cannot be read: {why}"));
         let text =
             str::from_utf8(&bytes).map_err(|error| unreadable(error.to_string()))?.trim_start_matches('\u{feff}');

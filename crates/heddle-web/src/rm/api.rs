@@ -13,7 +13,7 @@ use super::{apps, attempts, beans, changes, cluster, explain, labels, nodes, res
 use crate::login::visitor;
 use crate::rest::{Answer, Fault, Format, Pace, Params, Root, mount};
 
-pub(super) const BASE: &str = "/ws/v1/cluster";
+pub(crate) const BASE: &str = "/ws/v1/cluster";
 
 #[derive(Clone)]
 pub(super) struct Api {

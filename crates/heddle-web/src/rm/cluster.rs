@@ -28,15 +28,21 @@ pub(crate) fn cluster_info(settings: &RmSettings, id: i64, started: Time, is_in_
         Some(StoreKind::ZooKeeper(_)) => "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore",
         Some(StoreKind::Embedded { .. }) => "heddle.EmbeddedStore",
     };
-    let mut info = json!({
-        "id": id, "startedOn": started.0, "state": "STARTED", "haState": "ACTIVE", "rmStateStoreName": store,
-        "resourceManagerVersion": HADOOP_VERSION, "resourceManagerBuildVersion": BUILD,
-        "hadoopVersion": HADOOP_VERSION, "hadoopBuildVersion": BUILD,
-    });
+    let mut info = common_info(id, started);
+    info["rmStateStoreName"] = store.into();
     if settings.ha.as_ref().is_some_and(|ha| ha.election.is_some()) {
         info["haZooKeeperConnectionState"] = if is_in_touch { "CONNECTED" } else { "DISCONNECTED" }.into();
     }
     info
+}
+
+/// The part that a router gives too.
+pub(crate) fn common_info(id: i64, started: Time) -> Value {
+    json!({
+        "id": id, "startedOn": started.0, "state": "STARTED", "haState": "ACTIVE",
+        "resourceManagerVersion": HADOOP_VERSION, "resourceManagerBuildVersion": BUILD,
+        "hadoopVersion": HADOOP_VERSION, "hadoopBuildVersion": BUILD,
+    })
 }
 
 pub(super) async fn user(call: Call) -> Answer {

@@ -6,6 +6,7 @@ use axum::body::to_bytes;
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use futures_util::future::join_all;
+use heddle_router::successes;
 use serde_json::{Value, json};
 
 use super::Call;
@@ -78,21 +79,13 @@ async fn gather_all(call: &Call, own: &[(&str, String)]) -> Result<Vec<Part>, Fa
     Ok(gather(call, &Vec::from_iter(0..federation.settings.members.len()), call.query(own)).await)
 }
 
-/// The answers of those that gave one, or else the first failure.
-pub(super) fn any(parts: Vec<Part>) -> Result<Vec<(Value, usize)>, Fault> {
-    match parts.iter().any(Result::is_ok) {
-        true => Ok(parts.into_iter().flatten().collect()),
-        false => parts.into_iter().collect(),
-    }
-}
-
 /// A member may lack the queue, the plan or the node that is asked about.
 async fn every(call: &Call, own: &[(&str, String)]) -> Result<Vec<(Value, usize)>, Fault> {
     let parts = gather_all(call, own).await?;
     let is_lack = |fault: &Fault| matches!(fault.status(), StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
     match parts.iter().find_map(|part| part.as_ref().err().filter(|fault| !is_lack(fault))) {
         Some(fault) => Err(fault.clone()),
-        None => any(parts),
+        None => successes(parts),
     }
 }
 

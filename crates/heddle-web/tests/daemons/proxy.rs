@@ -114,6 +114,11 @@ async fn redirects_come_back_through_the_proxy_and_are_never_followed() {
         (format!("/proxy/{app}/go/http://{server}/jobs/"), 307, format!("/proxy/{app}/jobs/")),
         (format!("/proxy/{app}/go/%2Fws/v1/cluster"), 307, format!("/proxy/{app}/ws/v1/cluster")),
         (format!("/proxy/{app}/go/http://{other}/x"), 303, format!("http://{other}/x")),
+        (
+            format!("/proxy/{app}/go/http://{other}/proxy/redirect/{app}/jobs/"),
+            303,
+            format!("http://{other}/proxy/redirect/{app}/jobs/"),
+        ),
         (format!("/cluster/app/{app}"), 302, format!("/#/apps/{app}")),
     ] {
         let reply = rig.get(&path).await;
@@ -159,7 +164,7 @@ async fn the_ports_of_the_daemons_are_refused_under_any_name() {
     for daemon in [own.client, own.scheduler, own.tracker, own.admin, own.web, node.address(), node.web_address()] {
         for host in ["127.0.0.1", "localhost", "[::ffff:127.0.0.1]"] {
             let app = rig.master("default", &format!("http://{host}:{}", daemon.port())).await.app;
-            rig.get(&format!("/proxy/{app}/metrics")).await.assert_says(403, "a port of the ResourceManager or");
+            rig.get(&format!("/proxy/{app}/metrics")).await.assert_says(403, "a port of one of the cluster's daemons");
         }
     }
     node.shutdown().await;

@@ -136,3 +136,23 @@ fn plans_and_bandwidth_are_noted() {
     assert_has(&report, "etl ", "takes reservations; 500 ops a second");
     assert_has(&report, "adhoc", "up to 20 ops a second");
 }
+
+#[test]
+fn a_routers_folder_is_judged_as_the_router_would() {
+    let sandbox = Sandbox::new();
+    let write = |folder: &str, keys: &[(&str, &str)]| {
+        fs::create_dir_all(sandbox.path(folder)).unwrap();
+        let keys = keys.iter().copied().chain([("hadoop.zk.address", "127.0.0.1:1")]);
+        heddle_conf::write_properties(&sandbox.path(folder).join("yarn-site.xml"), keys).unwrap();
+    };
+    write("top", &[("heddle.router.members", "east"), ("yarn.resourcemanager.hostname", "127.0.0.2")]);
+    write("top/east", &[]);
+    let report = check(&sandbox, "--conf top", 1);
+    assert_has(&report, "error: top/east", "must keep its state in ZooKeeper");
+    assert_has(&report, "The router would refuse this", "1 error");
+
+    write("top/east", &[crate::restart::RECOVERY, ("yarn.resourcemanager.store.class", crate::zookeeper::ZK_STORE)]);
+    let report = check(&sandbox, "--conf top", 0);
+    assert_has(&report, "A router for", "east");
+    assert_has(&report, "The router would accept this", "0 errors");
+}

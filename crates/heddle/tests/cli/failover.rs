@@ -6,12 +6,13 @@ use std::time::Instant;
 use std::{env, fs};
 
 use heddle_conf::write_properties;
+use heddle_testing::free_addresses;
 use rustix::process::Signal;
 
 use crate::cluster::{start_node, write_queues};
-use crate::hdfs::free_addresses;
 use crate::peers::hadoop;
 use crate::restart::{RECOVERY, patient_task};
+use crate::router::Router;
 use crate::sandbox::{Process, Sandbox, is_running};
 use crate::zookeeper::ZooKeeper;
 
@@ -174,6 +175,26 @@ fn without_an_election_rmadmin_chooses_and_the_store_fences() {
     assert!(pair.get(1, "/cluster").contains("No RM is active"));
 }
 
+#[test]
+#[ignore = "needs Hadoop: run peers/test"]
+fn a_router_follows_a_members_failover() {
+    let zookeeper = ZooKeeper::start();
+    let pair = Pair::new(&zookeeper.keys());
+    let (first, _second) = (pair.start(0, "ACTIVE"), pair.start(1, "STANDBY"));
+    let _nm = pair.sandbox.spawn(&["nm", "--conf", "conf"]);
+    let mut router = Router::start(Sandbox::new(), &zookeeper, &[("pair", &pair.sandbox)], &[]);
+    let mut run = router.sandbox.spawn(&["run", "--conf", "conf", "sh", "-c", &patient_task(&pair.sandbox)]);
+    pair.sandbox.sleeper_started_by(&mut run);
+
+    first.stop(Signal::TERM).exited(0);
+    let _standby = pair.start(0, "STANDBY");
+    router.await_members(|members| {
+        members[0]["state"] == "UP" && members[0]["console"] == format!("http://{}", pair.webs[1])
+    });
+    assert_eq!(router.api().get("apps")["apps"]["app"].as_array().unwrap().len(), 1);
+    pair.end_patient_task(run);
+}
+
 /// The steps of docs/migrating.md.
 #[test]
 #[ignore = "needs Hadoop: run peers/test"]
@@ -230,7 +251,8 @@ fn spark_keeps_its_executors_through_a_crash_of_the_rm_and_then_of_the_nm() {
     command.args(["--master", "yarn", "--num-executors", "1", "--conf", "spark.ui.enabled=false"]);
     command.args(["--conf", &format!("spark.yarn.jars=local:{spark}/jars/*")]);
     command.args(["--conf", "spark.yarn.scheduler.heartbeat.interval-ms=200"]);
-    let mut submit = Process::spawn(command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/patient.py")));
+    let mut submit =
+        Process::spawn(command.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/patient.py")).arg("go"));
     submit.until("the first stage", |submit| submit.stdout().contains("mapped").then_some(()));
 
     rm.stop(Signal::KILL);

@@ -54,7 +54,7 @@ impl Api {
         Reply { status: head[9..12].parse().unwrap(), head: head.to_owned(), body: body.to_owned() }
     }
 
-    fn fetch(&self, path: &str) -> Reply {
+    pub(crate) fn fetch(&self, path: &str) -> Reply {
         self.send("GET", path, &[], "")
     }
 
@@ -109,7 +109,7 @@ impl Reply {
         if self.body.is_empty() { Value::Null } else { serde_json::from_str(&self.body).unwrap() }
     }
 
-    fn header(&self, name: &str) -> &str {
+    pub(crate) fn header(&self, name: &str) -> &str {
         self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap_or_default()
     }
 

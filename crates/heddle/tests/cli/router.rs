@@ -1,23 +1,20 @@
 //! Routers over two members, each with a real NM, on a real ZooKeeper.
 
+mod clients;
+mod placing;
+
+use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixDatagram;
-use std::path::Path;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-use std::{env, thread};
 
 use heddle_conf::ClientSettings;
 use heddle_model::{AppId, Resource};
-use heddle_wire::rpc::{CallError, Client, Login, class};
-use heddle_wire::token::{MasterToken, SigningKey};
+use heddle_wire::rpc::{CallError, Client, Login};
 use heddle_wire::{ToModel, proto, protocol};
 use prost::Message;
-use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::cluster::{Cluster, write_queues};
 use crate::hdfs::wait;
-use crate::peers::hadoop;
 use crate::rest::Api;
 use crate::sandbox::{HEDDLE, Process, Sandbox};
 use crate::zookeeper::ZooKeeper;
@@ -28,10 +25,10 @@ struct Federation {
 }
 
 /// Its folder `conf` serves its clients too.
-struct Router {
+pub(crate) struct Router {
     process: Process,
     settings: ClientSettings,
-    sandbox: Sandbox,
+    pub(crate) sandbox: Sandbox,
 }
 
 impl Federation {
@@ -52,14 +49,8 @@ impl Federation {
     }
 
     fn router(&self, site: &[(&str, &str)]) -> Router {
-        let sandbox = Sandbox::new();
-        let own = [("heddle.router.members", "east,west"), ("hadoop.zk.address", &self.zookeeper.address)];
-        sandbox.configure(&[&own[..], site].concat());
-        for (name, member) in ["conf/east", "conf/west"].iter().zip(&self.members) {
-            std::os::unix::fs::symlink(member.sandbox.path("conf"), sandbox.path(name)).unwrap();
-        }
-        let settings = ClientSettings::load(&sandbox.path("conf")).unwrap().settings;
-        Router { process: Router::spawn(&sandbox), settings, sandbox }
+        let [east, west] = &self.members;
+        Router::start(Sandbox::new(), &self.zookeeper, &[("east", &east.sandbox), ("west", &west.sandbox)], site)
     }
 
     /// The members that have the app.
@@ -69,6 +60,22 @@ impl Federation {
 }
 
 impl Router {
+    pub(crate) fn start(
+        sandbox: Sandbox,
+        zookeeper: &ZooKeeper,
+        members: &[(&str, &Sandbox)],
+        site: &[(&str, &str)],
+    ) -> Router {
+        let names = Vec::from_iter(members.iter().map(|member| member.0)).join(",");
+        let own = [("heddle.router.members", &*names), ("hadoop.zk.address", &zookeeper.address)];
+        sandbox.configure(&[&own[..], site].concat());
+        for (name, member) in members {
+            symlink(member.path("conf"), sandbox.path("conf").join(name)).unwrap();
+        }
+        let settings = ClientSettings::load(&sandbox.path("conf")).unwrap().settings;
+        Router { process: Router::spawn(&sandbox), settings, sandbox }
+    }
+
     /// It is ready when it tells systemd so.
     fn spawn(sandbox: &Sandbox) -> Process {
         _ = std::fs::remove_file(sandbox.path("notify"));
@@ -121,247 +128,12 @@ impl Router {
         self.sandbox.heddle(&[&args[..1], &["--conf", "conf"], &args[1..]].concat()).exited(0).to_owned()
     }
 
-    fn api(&self) -> Api {
+    pub(crate) fn api(&self) -> Api {
         Api::at(self.settings.web.to_string())
     }
 
-    fn await_members(&mut self, is_so: impl Fn(&Value) -> bool) {
+    pub(crate) fn await_members(&mut self, is_so: impl Fn(&Value) -> bool) {
         let api = self.api();
         self.process.until("the members", |_| is_so(&api.get("members")["members"]["member"]).then_some(()));
     }
-}
-
-#[test]
-#[ignore = "needs Hadoop: run peers/test"]
-fn apps_go_by_queue_and_room_and_one_that_is_sent_twice_runs_once() {
-    let federation = Federation::start(&[]);
-    let (mut router, twin) = (federation.router(&[]), federation.router(&[("heddle.router.keep-homes", "1")]));
-    assert_eq!(["west", "east"].map(|queue| federation.homes(router.submit(queue))), [[1], [0]]);
-    assert_eq!(router.report(router.submit("north")).unwrap().state(), proto::AppState::Failed);
-    assert!(router.report(AppId { cluster: 1, number: 1 }).unwrap_err().is(class::APP_NOT_FOUND));
-
-    let large = router.submit_as(router.new_app(), "default", 8192).unwrap();
-    let [full] = federation.homes(large)[..] else { panic!("it has no one home") };
-    router.await_members(|members| members[full]["allocatedMB"].as_i64() > Some(8192));
-    for _ in 0..2 {
-        let app = router.submit_as(router.new_app(), "default", 4096).unwrap();
-        assert_eq!(federation.homes(app), [1 - full]);
-    }
-
-    for _ in 0..10 {
-        let app = router.new_app();
-        assert_ne!(app, twin.new_app());
-        thread::scope(|scope| {
-            _ = [&router, &twin].map(|each| scope.spawn(move || each.submit_as(app, "default", 1024).unwrap()))
-        });
-        assert_eq!(federation.homes(app).len(), 1);
-    }
-    let direct = federation.members[1].submit("bo", 1024);
-    assert_eq!(router.report(direct).unwrap().user(), "bo");
-    assert_eq!(router.call::<proto::AppsReply>("getApplications", ()).unwrap().reports.len(), 17);
-
-    // The twin tidies homes, and keeps those of the apps that a member has.
-    let (never_sent, client) = (router.new_app(), federation.zookeeper.client());
-    router.submit_as(never_sent, "default", 1 << 30).unwrap_err();
-    let is_recorded =
-        |app: AppId| wait(client.check_stat(&format!("/heddle-router/homes/{}/{app}", app.number))).unwrap().is_some();
-    router.process.until("a home to go", |_| (!is_recorded(never_sent)).then_some(()));
-    assert!(is_recorded(large));
-
-    let forged = SigningKey::new(1, b"guess").sign(&MasterToken { attempt: large.attempt(1) });
-    let mut master = Client::new(router.settings.scheduler.to_string(), protocol::MASTER, Login::Token(forged));
-    assert!(wait(master.call::<_, ()>("allocate", &())).unwrap_err().is(class::INVALID_TOKEN));
-    router.process.stop(Signal::TERM).exited(0);
-}
-
-#[test]
-#[ignore = "needs Hadoop: run peers/test"]
-fn a_member_that_is_down_gets_no_apps_and_is_never_answered_for() {
-    let mut federation = Federation::start(&[]);
-    let mut router = federation.router(&[]);
-    let stranded = router.submit("west");
-    federation.members[1].kill_rm();
-    router.await_members(|members| members[1]["state"] == "DOWN");
-    router.restart();
-
-    assert_eq!(router.heddle(&["run", "-n", "2", "printenv", "NM_HOST"]), "127.0.0.3\n127.0.0.3\n");
-    let unknown = AppId { cluster: 1, number: 1 };
-    for error in [router.report(stranded), router.report(unknown)].map(Result::unwrap_err) {
-        assert!(error.is(class::STANDBY) && error.to_string().contains("member west"), "{error}");
-    }
-    assert!(router.submit_as(router.new_app(), "west", 1024).unwrap_err().is(class::STANDBY));
-    let listing = router.call::<proto::AppsReply>("getApplications", ()).unwrap_err();
-    assert!(listing.is(class::YARN) && listing.to_string().contains("member west"), "{listing}");
-    for route in ["apps", "metrics", &format!("apps/{stranded}")] {
-        let reply = router.api().send("GET", route, &[], "");
-        assert!(reply.status == 503 && reply.body.contains("member west"), "{route}: {}", reply.body);
-    }
-    let table = router.heddle(&["members"]);
-    let states = Vec::from_iter(table.lines().skip(1).map(|line| Vec::from_iter(line.split_whitespace().take(2))));
-    assert_eq!(states, [["east", "UP"], ["west", "DOWN"]]);
-    router.sandbox.heddle(&["logs", "--conf", "conf", &stranded.to_string()]).assert_said("member west");
-    assert!(router.api().send("GET", "/", &[], "").body.contains("Down"));
-
-    federation.members[1].start_rm();
-    router.await_members(|members| members[1]["state"] == "UP");
-    assert_eq!(router.report(stranded).unwrap().queue(), "root.west");
-
-    let (go, sleeper) = (router.sandbox.path("go"), router.sandbox.sleeper().replace("exec sleep 600", ""));
-    let command = format!("{sleeper} until [ -e {} ]; do sleep 0.1; done", go.display());
-    let mut run = router.sandbox.spawn(&["run", "--conf", "conf", "--queue", "west", "sh", "-c", &command]);
-    router.sandbox.sleeper_started_by(&mut run);
-    federation.members[1].kill_rm();
-    router.await_members(|members| members[1]["state"] == "DOWN");
-    federation.members[1].start_rm();
-    std::fs::write(go, "").unwrap();
-    run.finish().exited(0);
-}
-
-#[test]
-#[ignore = "needs Hadoop: run peers/test"]
-fn new_apps_go_to_the_other_member_when_ones_bandwidth_is_used_up() {
-    let federation = Federation::start(&[("heddle.queue.root.default.bandwidth.maximum", "1000")]);
-    let mut router = federation.router(&[]);
-    for busy in [1, 0] {
-        let app = start_unmanaged(&federation.members[busy]);
-        let (is_over, api) = (AtomicBool::new(false), router.api());
-        thread::scope(|scope| {
-            scope.spawn(|| flood(&federation.members[busy], app, &is_over));
-            let rate = |members: &Value, at: usize| members[at]["opsPerSecond"].as_u64().unwrap();
-            let homes = [(); 4].map(|()| {
-                router.await_members(|members| rate(members, busy) >= 900 && rate(members, 1 - busy) < 100);
-                federation.homes(router.submit("default"))
-            });
-            is_over.store(true, Ordering::Relaxed);
-            assert_eq!(homes, [[1 - busy]; 4], "{}", api.get("members"));
-        });
-    }
-}
-
-fn start_unmanaged(member: &Cluster) -> proto::Token {
-    let mut client = Client::new(member.settings.client.to_string(), protocol::CLIENT, Login::User("hog".into()));
-    let app = wait(client.call::<_, proto::NewAppReply>("getNewApplication", &())).unwrap().app;
-    let master_launch = Some(proto::LaunchContext::default());
-    let submission = Some(proto::Submission { app, unmanaged: Some(true), master_launch, ..Default::default() });
-    wait(client.call::<_, ()>("submitApplication", &proto::SubmitRequest { submission })).unwrap();
-    member.until("the AM's token", |_| {
-        wait(client.call::<_, proto::AppReply>("getApplicationReport", &proto::AppRequest { app }))
-            .unwrap()
-            .report?
-            .master_token
-    })
-}
-
-/// Each call changes a hundred rows, none of which asks for anything.
-fn flood(member: &Cluster, token: proto::Token, is_over: &AtomicBool) {
-    let mut master = Client::new(member.settings.scheduler.to_string(), protocol::MASTER, Login::Token(token));
-    wait(master.call::<_, proto::RegisterMasterReply>("registerApplicationMaster", &())).unwrap();
-    let mut request = proto::AllocateRequest::default();
-    while !is_over.load(Ordering::Relaxed) {
-        let ask = |host| proto::Ask {
-            place: Some(format!("host{host}")),
-            size: Some(Resource::new(1024, 1).into()),
-            priority: Some(1.into()),
-            count: Some(request.response_id() % 2 + 1),
-            ..Default::default()
-        };
-        request.asks = (0..100).map(ask).collect();
-        request.response_id = wait(master.call::<_, proto::AllocateReply>("allocate", &request)).unwrap().response_id;
-        thread::sleep(Duration::from_millis(20));
-    }
-}
-
-#[test]
-#[ignore = "needs Hadoop: run peers/test"]
-fn rest_and_the_yarn_command_see_one_cluster() {
-    let federation = Federation::start(&[]);
-    let router = federation.router(&[]);
-    let (api, json) = (router.api(), [("Content-Type", "application/json")]);
-    let spec = json!({"commands": {"command": "echo woven ><LOG_DIR>/stdout; sleep 600"}});
-    let id = &*api.submit("bo", json!({"queue": "west", "am-container-spec": spec}));
-    let other = router.submit("east").to_string();
-
-    assert_eq!(api.get(&format!("apps/{id}"))["app"]["user"], "bo");
-    let ids = |query: &str| {
-        let apps = api.get(&format!("apps{query}"))["apps"]["app"].take();
-        Vec::from_iter(apps.as_array().unwrap().iter().map(|app| app["id"].as_str().unwrap().to_owned()))
-    };
-    assert_eq!(
-        (ids(""), ids("?offset=1&limit=1"), ids("?queue=west")),
-        (vec![other.clone(), id.into()], vec![id.into()], vec![id.into()])
-    );
-    let metrics = api.get("metrics")["clusterMetrics"].take();
-    assert_eq!([&metrics["activeNodes"], &metrics["totalMB"], &metrics["appsSubmitted"]], [2, 24576, 2]);
-    let node = api.get("nodes")["nodes"]["node"][1]["id"].take();
-    assert_eq!(api.get(&format!("nodes/{}", node.as_str().unwrap()))["node"]["id"], node);
-    assert!(api.send("GET", "nodes", &[("Accept", "application/xml")], "").body.contains("<nodes><node>"));
-    assert_eq!(api.send("GET", &format!("/proxy/{id}/"), &[], "").status, 307);
-    federation.members[1].until("the log", |_| {
-        router.sandbox.heddle(&["logs", "--conf", "conf", id]).stdout.contains("woven").then_some(())
-    });
-    assert!(["east", "west"].iter().all(|queue| router.heddle(&["queues"]).contains(queue)));
-
-    let yarn = |args: &[&str]| {
-        hadoop(&router.sandbox, "client.cli.ApplicationCLI", &[&["application"], args].concat()).finish()
-    };
-    let listed = yarn(&["-list"]).exited(0).to_owned();
-    assert!(listed.contains(id) && listed.contains(&other), "{listed}");
-    yarn(&["-kill", &other]).exited(0);
-    assert_eq!(api.get(&format!("apps/{other}/state"))["state"], "KILLED");
-    api.send("PUT", &format!("apps/{id}/state?user.name=bo"), &json, r#"{"state": "KILLED"}"#);
-    federation.members[1]
-        .until("the kill", |west| (west.get(&format!("apps/{id}/state")).1["state"] == "KILLED").then_some(()));
-}
-
-#[test]
-#[ignore = "needs Hadoop: run peers/test"]
-fn an_app_goes_where_its_reservation_is() {
-    let plan = [
-        ("yarn.resourcemanager.reservation-system.enable", "true"),
-        ("yarn.scheduler.capacity.root.default.reservable", "true"),
-    ];
-    let federation = Federation::start(&plan);
-    let router = federation.router(&[]);
-    let booked = router.heddle(&["reserve", "--queue", "default", "4 containers of 1G for 1h"]);
-    let id =
-        booked.split(|c: char| !c.is_alphanumeric() && c != '_').find(|word| word.starts_with("reservation_")).unwrap();
-    let has_it = |member: &Cluster| member.get("reservation/list?queue=default").1.to_string().contains(id);
-    let [home] = Vec::from_iter((0..2).filter(|&at| has_it(&federation.members[at])))[..] else { panic!("{booked}") };
-    for _ in 0..4 {
-        assert_eq!(federation.homes(router.submit(id)), [home]);
-    }
-    assert!(router.api().get("reservation/list?queue=default").to_string().contains(id));
-}
-
-#[test]
-#[ignore = "needs Hadoop and Spark: run peers/test"]
-fn spark_runs_in_both_modes_and_outlives_the_router() {
-    let federation = Federation::start(&[]);
-    let mut router = federation.router(&[]);
-    let spark = env::var("HEDDLE_SPARK_HOME").expect("HEDDLE_SPARK_HOME");
-    for mode in ["client", "cluster"] {
-        let mut command = router.sandbox.command(format!("{spark}/bin/spark-submit"));
-        command
-            .env("HADOOP_CONF_DIR", router.sandbox.path("conf"))
-            .env("SPARK_HOME", &spark)
-            .env("SPARK_LOCAL_IP", "127.0.0.1");
-        command.args(["--master", "yarn", "--deploy-mode", mode, "--num-executors", "1"]);
-        let jars = format!("spark.yarn.jars=local:{spark}/jars/*");
-        for setting in [
-            &jars,
-            "spark.ui.enabled=false",
-            "spark.yarn.maxAppAttempts=1",
-            "spark.yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1",
-        ] {
-            command.args(["--conf", setting]);
-        }
-        let mut submit =
-            Process::spawn(command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/job.py")));
-        let is_running = |member: &Cluster| member.get("apps?states=RUNNING").1["apps"]["app"].is_array();
-        submit.until("the AM to register", |_| federation.members.iter().any(is_running).then_some(()));
-        router.restart();
-        submit.finish().exited(0);
-    }
-    let succeeded = || router.api().get("apps?finalStatus=SUCCEEDED")["apps"]["app"].as_array().map(Vec::len);
-    federation.members[0].until("both to have succeeded", |_| (succeeded() == Some(2)).then_some(()));
 }

@@ -1,6 +1,7 @@
-"""Maps, waits for the file `go`, then reduces. It says whether the same processes were its executors throughout."""
+"""Maps, waits for a file, then reduces. It says whether the same processes were its executors throughout."""
 
 import os
+import sys
 import time
 from operator import add
 from pathlib import Path
@@ -17,7 +18,7 @@ sums = spark.parallelize(range(1000), 2).map(lambda number: (number % 3, number)
 sums.count()
 before = set(sums.map(executor_of).collect())
 print("mapped", flush=True)
-while not Path("go").exists():
+while not Path(sys.argv[1]).exists():
     time.sleep(0.1)
 print(sorted(sums.collect()))
 print("same executors:", set(sums.map(executor_of).collect()) == before)
