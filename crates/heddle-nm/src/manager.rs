@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use heddle_auth::Gate;
+use heddle_auth::{Gate, canonical_host};
 use heddle_conf::NodeSettings;
 use heddle_model::{NodeId, Resource};
 use heddle_wire::rpc::{self, Limits};
@@ -60,6 +60,8 @@ impl NodeManager {
         let open = move || Store::open(recovery.as_ref()).map(|store| (Past::read(&store), store));
         let (past, store) = blocking(open).await?;
         let isolation = Isolation::start(&mut settings, past.launched(), &executor).await?;
+        // As Hadoop's NM registers. Locality and host lists go by this name.
+        let host = canonical_host(&settings.host).await;
         let (returning, node, port, web, locks, (size, machine)) = blocking(move || {
             let launcher = Launcher::find().ok_or(StartError::NoSetsid)?;
             let sizes = startup::size(&settings)?;
@@ -68,7 +70,7 @@ impl NodeManager {
             executor.check_folders(&settings)?;
             let port = startup::bind(&settings.address)?;
             let web = startup::bind(&settings.web)?;
-            let id = NodeId { host: startup::canonical_name(&settings.host).into(), port: port.bound.port() };
+            let id = NodeId { host: host.into(), port: port.bound.port() };
             let auxiliary = Auxiliary::new(&settings)?;
             let parts = Parts { launcher, executor, isolation, auxiliary, store };
             let node = Arc::new(Node::new(settings, id, web.bound.port(), parts));

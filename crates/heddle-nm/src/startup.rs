@@ -68,16 +68,6 @@ impl Port {
     }
 }
 
-/// Blocks. The name that the host's address has, as Hadoop's NM registers: locality and host lists go by it.
-pub(crate) fn canonical_name(host: &str) -> String {
-    let addresses = |name: &str| (name, 0).to_socket_addrs().into_iter().flatten().map(|address| address.ip());
-    let look_up = || {
-        let ip = addresses(host).min_by_key(|ip| ip.is_ipv6())?;
-        dns_lookup::lookup_addr(&ip).ok().filter(|name| addresses(name).any(|other| other == ip))
-    };
-    look_up().unwrap_or_else(|| host.to_owned())
-}
-
 /// Blocks. Gives what the node offers, and what the machine has.
 pub(crate) fn size(settings: &NodeSettings) -> Result<(Resource, Resource), StartError> {
     let machine = machine::measure();
