@@ -29,6 +29,7 @@ mod node;
 mod process;
 mod readers;
 mod recovery;
+mod retention;
 mod service;
 mod startup;
 mod tracker;

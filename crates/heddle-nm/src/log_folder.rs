@@ -54,7 +54,7 @@ impl ContainerLogs {
 
     /// How long logs stay after their app has ended.
     pub fn retention(&self) -> Duration {
-        self.0.settings.log_retention + self.0.settings.delete_delay
+        self.0.retention.period()
     }
 }
 

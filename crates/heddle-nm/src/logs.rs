@@ -1,26 +1,22 @@
-//! Containers' logs: reading them safely, and removing them when their time is up.
+//! Opens containers' logs safely, on the node or where they have been uploaded.
 
-use std::collections::HashMap;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
 
 use heddle_logs::{StoredFolder, StoredLog};
 use heddle_model::{AppId, ContainerId, NodeId, Time};
-use parking_lot::Mutex;
 use prost::Message;
 use rustix::fs::{Mode, OFlags, fstat, openat};
 use rustix::io::Errno;
 
 use crate::executor::{Executor, Line, is_owners};
-use crate::janitor::Janitor;
 use crate::log_folder::open_folder;
 use crate::node::Node;
-use crate::readers::Readers;
 use crate::recovery::records::{from_path, to_path};
 use crate::{blocking, layout};
 
@@ -42,17 +38,6 @@ pub struct ContainerLog {
 pub enum LogContent {
     Local(File),
     Uploaded(StoredLog),
-}
-
-/// Removes each app's logs some time after the app ends.
-#[derive(Clone)]
-pub(crate) struct Retention {
-    pub(crate) readers: Arc<Readers>,
-    roots: Arc<[PathBuf]>,
-    period: Duration,
-    janitor: Janitor,
-    /// When each pending removal was ordered. One that is no longer here has been called off.
-    orders: Arc<Mutex<HashMap<AppId, Instant>>>,
 }
 
 #[derive(Message)]
@@ -126,55 +111,6 @@ impl ContainerLogs {
     pub fn rolls(&self, app: AppId) -> bool {
         self.0.uploads.as_ref().and_then(|uploads| uploads.live(app)).is_some_and(|(_, rolls)| rolls)
     }
-}
-
-impl Retention {
-    pub(crate) fn new(roots: &[PathBuf], period: Duration, janitor: Janitor, readers: Readers) -> Retention {
-        Retention { readers: Arc::new(readers), roots: roots.into(), period, janitor, orders: Arc::default() }
-    }
-
-    /// Starts the clock for an app that ended `age` ago.
-    pub(crate) fn app_ended(&self, app: AppId, age: Duration) {
-        self.remove_after(app, self.period.saturating_sub(age));
-    }
-
-    pub(crate) fn period(&self) -> Duration {
-        self.period
-    }
-
-    pub(crate) fn remove_after(&self, app: AppId, delay: Duration) {
-        let (roots, orders, ordered) = (self.roots.clone(), self.orders.clone(), Instant::now());
-        orders.lock().insert(app, ordered);
-        let readers = self.readers.clone();
-        self.janitor.remove_after(delay, move || {
-            let mut orders = orders.lock();
-            if orders.get(&app) != Some(&ordered) {
-                return Vec::new();
-            }
-            orders.remove(&app);
-            readers.forget(app);
-            layout::below_each(&roots, app.to_string())
-        });
-    }
-
-    /// An app whose logs an earlier run left may well be alive.
-    pub(crate) fn app_started(&self, app: AppId) {
-        self.orders.lock().remove(&app);
-    }
-}
-
-/// Blocks. The apps that have logs, each with the time since any of them was written.
-pub(crate) fn survey(roots: &[PathBuf]) -> HashMap<AppId, Duration> {
-    let list = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten();
-    let age = |entry: &fs::DirEntry| Some(entry.metadata().ok()?.modified().ok()?.elapsed().unwrap_or_default());
-    let mut ages = HashMap::new();
-    for folder in roots.iter().flat_map(|root| list(root)) {
-        let Some(app) = folder.file_name().to_str().and_then(|name| name.parse().ok()) else { continue };
-        let files = list(&folder.path()).flat_map(|container| list(&container.path()));
-        let youngest = files.filter_map(|file| age(&file)).chain(age(&folder)).min().unwrap_or_default();
-        ages.entry(app).and_modify(|age: &mut Duration| *age = youngest.min(*age)).or_insert(youngest);
-    }
-    ages
 }
 
 /// Blocks. The container may have put links or pipes anywhere below `root`.

@@ -29,11 +29,11 @@ use crate::janitor::Janitor;
 use crate::keys::{Caller, Keys};
 use crate::ledger::{Ledger, RECENT};
 use crate::localize::Cache;
-use crate::logs::Retention;
 use crate::meters::Tally;
 use crate::process::{self, Launcher, ProcessTable, Snapshot};
 use crate::readers::Readers;
 use crate::recovery::{Store, records};
+use crate::retention::Retention;
 use crate::uploads::Uploads;
 use crate::{layout, now};
 

@@ -18,7 +18,7 @@ use crate::disks::{are_enough, check_writable};
 use crate::layout::DOOMED;
 use crate::node::Node;
 use crate::recovery::{Returning, set_aside_strays};
-use crate::{blocking, layout, logs, machine, now};
+use crate::{blocking, layout, machine, now, retention};
 
 /// Why a node could not start. It prints as one line.
 #[derive(Debug, thiserror::Error)]
@@ -159,7 +159,7 @@ pub(crate) async fn clear_leftovers(node: &Node, returning: &Returning) {
         Some(uploads) => uploads.resume(|app| returning.has_app(app)).await,
         None => BTreeSet::new(),
     };
-    let mut ages = blocking(move || logs::survey(&log_dirs)).await;
+    let mut ages = blocking(move || retention::survey(&log_dirs)).await;
     // Readers are forgotten when logs are removed, so one whose logs have gone meanwhile needs a removal too.
     node.retention.readers.apps().into_iter().for_each(|app| _ = ages.entry(app).or_default());
     for (app, age) in ages {

@@ -39,7 +39,7 @@ use crate::container::Start;
 use crate::disks::Disks;
 use crate::executor::Executor;
 use crate::hdfs_access::Tokens;
-use crate::logs::Retention;
+use crate::retention::Retention;
 
 /// As long as Hadoop's NM waits.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(30);
