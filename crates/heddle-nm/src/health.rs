@@ -17,7 +17,6 @@ use tracing::{info, warn};
 use crate::disks::Disks;
 use crate::process::{Launcher, Leader};
 use crate::recovery::Store;
-use crate::utilization::Utilization;
 use crate::{blocking, now};
 
 /// A report goes out with every heartbeat.
@@ -34,8 +33,6 @@ pub(crate) struct Health {
     warnings: Mutex<Vec<String>>,
     /// Without the warnings.
     verdict: Mutex<Verdict>,
-    /// `None` until it has been measured.
-    pub(crate) utilization: Mutex<Option<Utilization>>,
 }
 
 #[derive(Clone)]
@@ -48,8 +45,8 @@ pub(crate) struct Verdict {
 impl Health {
     pub(crate) fn new(disks: Arc<Disks>, launcher: Launcher, store: Store, heartbeat: Arc<Notify>) -> Health {
         let verdict = Mutex::new(Verdict { healthy: true, report: String::new(), checked: now() });
-        let (complaints, warnings, utilization) = Default::default();
-        Health { disks, launcher, store, heartbeat, complaints, warnings, verdict, utilization }
+        let (complaints, warnings) = Default::default();
+        Health { disks, launcher, store, heartbeat, complaints, warnings, verdict }
     }
 
     pub(crate) fn verdict(&self) -> Verdict {

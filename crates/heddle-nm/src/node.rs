@@ -35,6 +35,7 @@ use crate::readers::Readers;
 use crate::recovery::{Store, records};
 use crate::retention::Retention;
 use crate::uploads::Uploads;
+use crate::utilization::Utilization;
 use crate::{layout, now};
 
 pub(crate) struct Node {
@@ -52,6 +53,8 @@ pub(crate) struct Node {
     pub(crate) heartbeat: Arc<Notify>,
     pub(crate) health: Health,
     pub(crate) tally: Mutex<Tally>,
+    /// `None` until it has been measured.
+    pub(crate) utilization: Mutex<Option<Utilization>>,
     pub(crate) disks: Arc<Disks>,
     /// Public and private resources.
     pub(crate) cache: Arc<Cache>,
@@ -106,6 +109,7 @@ impl Node {
             registering: AtomicBool::new(true),
             ledger: Mutex::default(),
             tally: Mutex::default(),
+            utilization: Mutex::default(),
             health: Health::new(disks.clone(), launcher.clone(), store.clone(), heartbeat.clone()),
             cache: Cache::new(settings.cache, files, disks.clone(), executor.clone(), janitor.clone(), store.clone()),
             uploads: Uploads::new(

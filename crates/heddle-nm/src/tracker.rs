@@ -255,7 +255,7 @@ impl Tracker {
     }
 
     fn status(&self) -> proto::NodeStatus {
-        let (verdict, used) = (self.node.health.verdict(), *self.node.health.utilization.lock());
+        let (verdict, used) = (self.node.health.verdict(), *self.node.utilization.lock());
         proto::NodeStatus {
             node: Some((&self.node.id).into()),
             response_id: Some(self.response_id),

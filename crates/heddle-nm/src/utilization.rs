@@ -40,7 +40,7 @@ pub(crate) async fn keep_measuring(node: &Node, interval: Duration) {
         let sample = Sample::take(node).await;
         let vcores_per_core = node.tally.lock().size.vcores() as f32 / cores_offered;
         let ticks = sample.at.duration_since(last.at).max(interval).as_secs_f32() * ticks_per_second();
-        *node.health.utilization.lock() = Some(Utilization {
+        *node.utilization.lock() = Some(Utilization {
             containers: sample.containers_since(&last, vcores_per_core / ticks),
             machine: sample.machine_since(&last, 1.0 / ticks),
         });
