@@ -1,5 +1,6 @@
 //! Where things go below a local folder or a log folder. The layout is Hadoop's.
 
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use heddle_model::{AppId, ContainerId};
@@ -44,6 +45,10 @@ pub(crate) fn container_log_dir(container: ContainerId) -> PathBuf {
 
 pub(crate) fn below_each(roots: &[PathBuf], path: impl AsRef<Path>) -> Vec<PathBuf> {
     roots.iter().map(|root| root.join(&path)).collect()
+}
+
+pub(crate) fn with_commas(paths: &[PathBuf]) -> OsString {
+    paths.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().join(OsStr::new(","))
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 use std::{env, fs};
 
@@ -15,6 +15,7 @@ use regex::{Captures, Regex};
 
 use super::workspace::{TOKENS, Workspace};
 use super::{Container, Launch, LaunchError};
+use crate::layout::with_commas;
 use crate::process::{BASH, MARK};
 
 const ADD_OPENS: &str = "--add-opens=java.base/java.lang=ALL-UNNAMED --add-exports=java.base/sun.net.dns=ALL-UNNAMED \
@@ -181,10 +182,6 @@ fn references(value: &str) -> impl Iterator<Item = &str> {
 fn quoted(value: &OsStr) -> Vec<u8> {
     let pieces: Vec<&[u8]> = value.as_bytes().split(|&byte| byte == b'\'').collect();
     [b"'", &pieces.join(&br"'\''"[..])[..], b"'"].concat()
-}
-
-fn with_commas(paths: &[PathBuf]) -> OsString {
-    paths.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().join(OsStr::new(","))
 }
 
 /// From a JDK's `release` file. Java 8 calls itself 1.8.

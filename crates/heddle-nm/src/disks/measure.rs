@@ -8,6 +8,8 @@ use std::path::Path;
 use heddle_model::{AppId, ContainerId};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, fstat, open, openat, statat};
 
+use crate::log_folder::open_folder;
+
 const MAX_ENTRIES: usize = 1_000_000;
 /// So that one owner's many small files do not hide another's large ones.
 const MAX_ENTRIES_OF_ONE: usize = 100_000;
@@ -50,9 +52,8 @@ impl Measure {
 
     /// Blocks. The lengths of the files in `root.join(below)`.
     pub(super) fn length(root: &Path, below: &Path, container: ContainerId) -> u64 {
-        let descend = |folder: OwnedFd, step| openat(folder, step, FOLDER | OFlags::NOFOLLOW, Mode::empty());
         let mut measure = Measure::default();
-        if let Ok(folder) = open(root, FOLDER, Mode::empty()).and_then(|root| below.iter().try_fold(root, descend)) {
+        if let Ok(folder) = open_folder(root, below) {
             measure.add(folder, Owner::Container(container), 0, 0);
         }
         measure.shares.values().map(|share| share.length).sum()

@@ -87,9 +87,7 @@ impl Executor {
 
     /// Of the user's folder that `path` is, or lies in. `None` if it is the node's own.
     pub(crate) fn owner_of(&self, path: &Path) -> io::Result<Option<Account>> {
-        self.users_folder(path)
-            .map(|(_, uid)| self.known_account(uid).map_or_else(|| Account::with_uid(uid), Ok))
-            .transpose()
+        self.users_folder(path).map(|(_, uid)| self.account_with_uid(uid)).transpose()
     }
 
     pub(crate) fn run_as_owner_of<E: Errand>(&self, path: &Path, errand: E) -> io::Result<E::Answer> {

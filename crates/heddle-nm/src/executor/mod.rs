@@ -77,6 +77,10 @@ impl Executor {
         self.helper.as_ref()?.accounts.lock().get(&uid).cloned()
     }
 
+    fn account_with_uid(&self, uid: u32) -> io::Result<Account> {
+        self.known_account(uid).map_or_else(|| Account::with_uid(uid), Ok)
+    }
+
     /// Whether a work folder lies among the account's own. Any process can claim any folder as its mark.
     pub(crate) fn is_place_of(&self, account: &Account, work_dir: &Path) -> bool {
         let Some(helper) = &self.helper else { return false };

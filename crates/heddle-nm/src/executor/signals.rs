@@ -27,7 +27,7 @@ impl Executor {
                 let words = ["signal", &account.name, &number].into_iter().chain(ids.iter().map(String::as_str));
                 helper.ask(&Vec::from_iter(words), Stdio::null())
             };
-            if let Err(error) = self.known_account(uid).map_or_else(|| Account::with_uid(uid), Ok).and_then(send) {
+            if let Err(error) = self.account_with_uid(uid).and_then(send) {
                 warn!(%error, "Cannot signal the processes {}", ids.join(" "));
             }
         }

@@ -13,7 +13,8 @@ use rustix::process::Signal;
 use tokio::sync::mpsc;
 use tracing::info;
 
-use super::{Store, records};
+use super::Store;
+use super::records::{self, Record};
 use crate::container::{Container, Control, Start};
 use crate::localize::Cache;
 use crate::node::Node;
@@ -44,7 +45,7 @@ impl Past {
         let containers = store.load(|name, record: records::Container| {
             let (token, _) = ContainerToken::from_identifier(&record.token).ok()?;
             let is_sound = token.container.to_string() == name && layout::is_user_name(&token.user);
-            (is_sound && (record.end.is_some() || record.current.is_some())).then_some((token, record))
+            (is_sound && record.is_whole()).then_some((token, record))
         });
         Past { apps: apps.into_iter().collect(), containers }
     }

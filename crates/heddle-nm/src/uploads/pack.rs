@@ -172,9 +172,9 @@ impl Marks {
 
 impl Mark {
     fn new(file: &File, facts: &Metadata, length: u64) -> io::Result<Mark> {
-        let (checked, mut checksum) = (length.min(CHECKED_BYTES), flate2::Crc::new());
-        checksum.update(&read(file, length - checked, checked)?);
-        Ok(Mark { length, born: facts.created().ok(), checksum: checksum.sum() })
+        let checked = length.min(CHECKED_BYTES);
+        let checksum = crc32fast::hash(&read(file, length - checked, checked)?);
+        Ok(Mark { length, born: facts.created().ok(), checksum })
     }
 }
 

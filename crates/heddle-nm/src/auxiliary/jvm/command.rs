@@ -13,6 +13,7 @@ use tokio::process::Command;
 
 use super::host::Failure;
 use crate::blocking;
+use crate::layout::with_commas;
 use crate::node::Node;
 
 const SOURCE: &str = include_str!("AuxiliaryHost.java");
@@ -35,8 +36,7 @@ pub(super) async fn prepare(settings: &JvmSettings, node: &Node) -> Result<Comma
     let mut command = Command::new(settings.java.clone().unwrap_or_else(|| program("JAVA_HOME", "java")));
     command.args(OPTIONS).args(&settings.options).arg("-cp").arg(class_path).arg(&source);
     command.arg(source.with_file_name("jars")).arg(settings.recovery.clone().unwrap_or_default());
-    command
-        .arg(node.settings.local_dirs.paths.iter().map(|path| path.as_os_str()).collect::<Vec<_>>().join(",".as_ref()));
+    command.arg(with_commas(&node.settings.local_dirs.paths));
     command.args(settings.services.iter().map(|(name, class)| format!("{name}={class}")));
     Ok(command)
 }
