@@ -3,8 +3,7 @@
 use bytes::Bytes;
 use futures_util::stream::{self, BoxStream};
 use futures_util::{Stream, StreamExt, TryStreamExt};
-use tokio::io::{AsyncBufRead, AsyncWriteExt};
-use tokio_util::io::StreamReader;
+use tokio::io::AsyncWriteExt;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::{Location, hdfs, s3};
@@ -60,11 +59,6 @@ impl Reader {
             all.extend_from_slice(&chunk);
         }
         Ok(all.into())
-    }
-
-    /// Its I/O errors hold an [`Error`].
-    pub fn into_async_read(self) -> impl AsyncBufRead + Send + Unpin + 'static {
-        StreamReader::new(self.chunks)
     }
 }
 
