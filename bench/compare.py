@@ -12,7 +12,7 @@ from pathlib import Path
 import chart
 from figures import HEADLINES, Comparison
 from programs import ROOT, Failure, Hadoop, Heddle
-from trial import exit_on_signals, measure
+from trial import measure, run_main
 
 # Hadoop takes too long to set up `scale`.
 USUAL_LOADS = ["churn", "fair", "users", "steady"]
@@ -44,7 +44,7 @@ def parse_arguments() -> argparse.Namespace:
 def run_loads(args: argparse.Namespace) -> None:
     """Goes on past a load that fails, since the others take minutes and are worth keeping."""
     options = [f"{option}={vars(args)[option]}" for option in PASSED_ON if vars(args)[option] is not None]
-    heddle = Heddle.at(args.heddle) if args.heddle else Heddle.build()
+    heddle = Heddle.find(args.heddle)
     hadoop = Hadoop.install()
     args.reports.mkdir(parents=True, exist_ok=True)
     failed = []
@@ -72,18 +72,14 @@ def kept(reports: Path, load: str) -> Comparison:
 
 def main() -> None:
     args = parse_arguments()
-    exit_on_signals()
-    try:
-        if not args.redraw:
-            run_loads(args)
-        comparisons = [kept(args.reports, load) for load in args.loads]
-        if args.redraw:
-            print(*(comparison.table() for comparison in comparisons), sep="\n")
-        args.chart.write_text(chart.draw(comparisons), encoding="utf-8")
-    except (Failure, OSError) as failure:
-        sys.exit(f"bench/compare: {failure}")
+    if not args.redraw:
+        run_loads(args)
+    comparisons = [kept(args.reports, load) for load in args.loads]
+    if args.redraw:
+        print(*(comparison.table() for comparison in comparisons), sep="\n")
+    args.chart.write_text(chart.draw(comparisons), encoding="utf-8")
     print(f"Drew {args.chart}")
 
 
 if __name__ == "__main__":
-    main()
+    run_main("bench/compare", main)

@@ -1,7 +1,4 @@
-"""Times the console's answers on an RM with 10,000 nodes, 10,000 apps, and thousands of queues, users and reservations.
-
-bench/console [--heddle PATH]
-"""
+"""Times the console's answers with 10,000 nodes, 10,000 apps, and thousands of queues, users and reservations."""
 
 from __future__ import annotations
 
@@ -11,14 +8,13 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.request import ProxyHandler, Request, build_opener
-from xml.etree import ElementTree
 
+from conf import rm_address, set_keys
 from programs import Failure, Heddle, output_of
-from trial import await_ports, running
+from trial import await_ports, run_main, running, wait_for
 
 NODES, APPS, NODES_A_RACK, QUEUES, RESERVATIONS = 10_000, 10_000, 40, 2_000, 2_000
 # The load plays these, and one in five is busy. The other apps only stay accepted, and need no connection.
@@ -43,8 +39,7 @@ ROUTES = [
 
 class Web:
     def __init__(self, conf: Path) -> None:
-        site = ElementTree.parse(conf / "yarn-site.xml")
-        self.address = site.findtext("property[name='yarn.resourcemanager.webapp.address']/value")
+        self.address = rm_address(conf, "webapp.address")
         self.opener = build_opener(ProxyHandler({}))
 
     def call(self, path: str, body: object = None) -> bytes:
@@ -57,14 +52,6 @@ class Web:
         return dict(json.loads(self.call(f"console/api/{route}")))
 
 
-def add_keys(file: Path, keys: dict[str, str]) -> None:
-    tree = ElementTree.parse(file)
-    for key, value in keys.items():
-        row = ElementTree.SubElement(tree.getroot(), "property")
-        ElementTree.SubElement(row, "name").text, ElementTree.SubElement(row, "value").text = key, value
-    tree.write(file)
-
-
 def widen(conf: Path) -> None:
     """Adds racks, and makes idle queues and a plan of the two queues that this load leaves unused."""
     hosts = (f"127.1.{node // 250}.{1 + node % 250} /rack{node // NODES_A_RACK:03}\n" for node in range(NODES))
@@ -74,11 +61,11 @@ def widen(conf: Path) -> None:
         "net.topology.table.file.name": str(conf / "racks"),
         "yarn.resourcemanager.reservation-system.enable": "true",
     }
-    add_keys(conf / "yarn-site.xml", site)
+    set_keys(conf, site)
     names = [f"team{number}" for number in range(QUEUES)]
     queues = {"quiet.reservable": "true", "noisy.queues": ",".join(names)}
     queues |= {f"noisy.{name}.capacity": "1w" for name in names}
-    add_keys(conf / "capacity-scheduler.xml", {f"yarn.scheduler.capacity.root.{k}": v for k, v in queues.items()})
+    set_keys(conf, {f"yarn.scheduler.capacity.root.{k}": v for k, v in queues.items()}, "capacity-scheduler.xml")
 
 
 def submit(web: Web, number: int) -> None:
@@ -101,14 +88,6 @@ def book(web: Web, number: int) -> None:
     new = json.loads(web.call("ws/v1/cluster/reservation/new-reservation", {}))["reservation-id"]
     body = {"queue": "quiet", "reservation-id": new, "reservation-definition": definition}
     web.call(f"ws/v1/cluster/reservation/submit?user.name=user{number}", body)
-
-
-def await_that(what: str, is_so: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_S
-    while not is_so():
-        if time.monotonic() > deadline:
-            raise Failure(f"gave up waiting for {what}")
-        time.sleep(1)
 
 
 def report(web: Web) -> bool:
@@ -144,12 +123,12 @@ def measure(heddle: Heddle, conf: Path) -> bool:
                     raise Failure(f"the load ended early: {(conf / 'bench.log').read_text()}")
                 return bool(web.ask("overview")["apps"] >= count)
 
-            await_that("the load's apps", lambda: has_apps(PLAYED_APPS))
+            wait_for("the load's apps", generator, lambda: has_apps(PLAYED_APPS), PATIENCE_S, pause_s=1)
             for number in range(RESERVATIONS):
                 book(web, number)
             for number in range(APPS - PLAYED_APPS):
                 submit(web, number)
-            await_that("all the apps", lambda: has_apps(APPS))
+            wait_for("all the apps", generator, lambda: has_apps(APPS), PATIENCE_S, pause_s=1)
             is_quick = report(web)
             if not has_apps(APPS):
                 raise Failure("apps ended during the measurement")
@@ -157,16 +136,13 @@ def measure(heddle: Heddle, conf: Path) -> bool:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--heddle", type=Path, help="the program to measure [default: a new release build]")
-    path = parser.parse_args().heddle
-    try:
-        with tempfile.TemporaryDirectory(prefix="heddle-console-") as folder:
-            if not measure(Heddle.at(path) if path else Heddle.build(), Path(folder)):
-                raise Failure(f"an answer took {LIMIT_MS} ms or more")
-    except Failure as failure:
-        sys.exit(f"bench/console: {failure}")
+    parser = argparse.ArgumentParser(prog="bench/console", description=__doc__)
+    parser.add_argument("--heddle", type=Path, metavar="BINARY", help="by default, a release build is made")
+    heddle = Heddle.find(parser.parse_args().heddle)
+    with tempfile.TemporaryDirectory(prefix="heddle-console-") as folder:
+        if not measure(heddle, Path(folder)):
+            raise Failure(f"an answer took {LIMIT_MS} ms or more")
 
 
 if __name__ == "__main__":
-    main()
+    run_main("bench/console", main)

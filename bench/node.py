@@ -6,22 +6,20 @@ import argparse
 import base64
 import json
 import os
-import socket
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
 from subprocess import Popen
 from typing import Any
-from xml.sax.saxutils import escape
 
-from figures import Figure, Row
+from conf import RM, free_ports, set_keys
+from figures import Figure, Row, table
 from programs import ROOT, Failure, Hadoop, Heddle
 from reducers import OUTPUT_KIB, Outputs, Reducers, job_token
-from trial import START_PATIENCE_S, blaming, exit_on_signals, is_listening, running
+from trial import await_port, blaming, run_main, running, wait_for
 
 SEGMENTS_KIB = [16, 256, 4096]
 USER = "bench"
@@ -37,27 +35,23 @@ class Site:
     """A folder that configures an RM and one NM."""
 
     def __init__(self, folder: Path) -> None:
-        keys = [f"yarn.resourcemanager.{key}" for key in RM_PORTS] + [f"yarn.nodemanager.{key}" for key in NM_PORTS]
+        keys = [RM + key for key in RM_PORTS] + [f"yarn.nodemanager.{key}" for key in NM_PORTS]
         self.shuffle_port, *ports = free_ports(len(keys) + 1)
         addresses = {key: f"127.0.0.1:{port}" for key, port in zip(keys, ports, strict=True)}
-        self.folder, self.web = folder, addresses["yarn.resourcemanager.webapp.address"]
+        self.folder, self.web = folder, addresses[f"{RM}webapp.address"]
         folder.mkdir()
         node = {
-            "local-dirs": folder / "local",
-            "log-dirs": folder / "logs",
+            "local-dirs": str(folder / "local"),
+            "log-dirs": str(folder / "logs"),
             "aux-services": "mapreduce_shuffle",
-            "resource.memory-mb": 8192,
-            "disk-health-checker.max-disk-utilization-per-disk-percentage": 100,
+            "resource.memory-mb": "8192",
+            "disk-health-checker.max-disk-utilization-per-disk-percentage": "100",
         }
         # The AM never registers.
-        others = {"hadoop.tmp.dir": folder / "tmp", "yarn.am.liveness-monitor.expiry-interval-ms": 86_400_000}
-        self._write("yarn", addresses | others | {f"yarn.nodemanager.{key}": value for key, value in node.items()})
-        shuffle = {"port": self.shuffle_port, "connection-keep-alive.enable": "true"}
-        self._write("mapred", {f"mapreduce.shuffle.{key}": value for key, value in shuffle.items()})
-
-    def _write(self, name: str, properties: dict[str, Any]) -> None:
-        rows = [f"<property><name>{k}</name><value>{escape(str(v))}</value></property>" for k, v in properties.items()]
-        (self.folder / f"{name}-site.xml").write_text(f"<configuration>{''.join(rows)}</configuration>\n")
+        others = {"hadoop.tmp.dir": str(folder / "tmp"), "yarn.am.liveness-monitor.expiry-interval-ms": "86400000"}
+        set_keys(folder, addresses | others | {f"yarn.nodemanager.{key}": value for key, value in node.items()})
+        shuffle = {"port": str(self.shuffle_port), "connection-keep-alive.enable": "true"}
+        set_keys(folder, {f"mapreduce.shuffle.{key}": value for key, value in shuffle.items()}, "mapred-site.xml")
 
     def call(self, method: str, route: str, body: object = None) -> dict[str, Any]:
         with closing(HTTPConnection(self.web, timeout=60)) as connection:
@@ -81,23 +75,10 @@ class Site:
         return app
 
 
-def free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
-
-
 def nm_command(program: Heddle | Hadoop, conf: Path) -> list[str]:
     if isinstance(program, Heddle):
         return [str(program.binary), "nm", "--conf", str(conf)]
     return program.command("nodemanager.NodeManager", JVM, conf)
-
-
-def wait_for(what: str, daemon: Popen[bytes], is_so: Callable[[], object]) -> None:
-    deadline = time.monotonic() + START_PATIENCE_S
-    while not is_so():
-        if daemon.poll() is not None or time.monotonic() > deadline:
-            raise Failure(f"gave up waiting for {what}")
-        time.sleep(0.1)
 
 
 def cpu_seconds_and_mib(pid: int) -> tuple[float, float]:
@@ -110,7 +91,7 @@ def cpu_seconds_and_mib(pid: int) -> tuple[float, float]:
 def measure(site: Site, nm: Popen[bytes], outputs: Outputs, args: argparse.Namespace) -> Readings:
     wait_for("the node to join", nm, lambda: site.call("GET", "metrics")["clusterMetrics"]["activeNodes"])
     time.sleep(args.idle)
-    readings = {Figure("Memory when idle", "MiB", ()): cpu_seconds_and_mib(nm.pid)[1]}
+    readings = {Figure("Memory when idle", "MiB"): cpu_seconds_and_mib(nm.pid)[1]}
 
     app = site.start_app()
     wait_for("the AM to run", nm, (site.folder / "am.sh.ran").exists)
@@ -122,9 +103,9 @@ def measure(site: Site, nm: Popen[bytes], outputs: Outputs, args: argparse.Names
         started, cpu_before = time.monotonic(), cpu_seconds_and_mib(nm.pid)[0]
         mib = reducers.fetch_for(args.duration) / 2**20
         seconds, cpu = time.monotonic() - started, cpu_seconds_and_mib(nm.pid)[0] - cpu_before
-        readings[Figure(f"{kib} KiB segments: speed", "MiB/s", (), more_is_better=True)] = mib / seconds
-        readings[Figure(f"{kib} KiB segments: CPU for a GiB", "ms", ())] = 1000 * cpu / (mib / 1024)
-    readings[Figure("Memory after the load", "MiB", ())] = cpu_seconds_and_mib(nm.pid)[1]
+        readings[Figure(f"{kib} KiB segments: speed", "MiB/s", more_is_better=True)] = mib / seconds
+        readings[Figure(f"{kib} KiB segments: CPU for a GiB", "ms")] = 1000 * cpu / (mib / 1024)
+    readings[Figure("Memory after the load", "MiB")] = cpu_seconds_and_mib(nm.pid)[1]
     return readings
 
 
@@ -133,7 +114,7 @@ def trial(heddle: Heddle, program: Heddle | Hadoop, outputs: Outputs, args: argp
     site = Site(outputs.folder.with_name(type(program).__name__))
     log = site.folder / "nm.log"
     with running(heddle.rm_command("", site.folder), site.folder / "rm.log") as rm:
-        wait_for("the RM", rm, lambda: is_listening(site.web))
+        await_port(rm, "the ResourceManager", site.web)
         with running(nm_command(program, site.folder), log) as nm, blaming(program.name, log):
             try:
                 return measure(site, nm, outputs, args)
@@ -152,23 +133,16 @@ def main() -> None:
     args.segments = sorted(set(args.segments))
     if not all(1 <= kib <= OUTPUT_KIB for kib in args.segments):
         parser.error(f"a segment has from 1 to {OUTPUT_KIB} KiB")
-    heddle, hadoop = Heddle.at(args.heddle) if args.heddle else Heddle.build(), Hadoop.install()
+    heddle, hadoop = Heddle.find(args.heddle), Hadoop.install()
     if "HEDDLE_LOOPBACK" not in os.environ:
         again = [sys.executable, "-B", *sys.argv, "--heddle", str(heddle.binary)]
         os.execv(sys.executable, [sys.executable, str(ROOT / "peers/loopback.py"), *again])
 
-    exit_on_signals()
     with tempfile.TemporaryDirectory(prefix="heddle-node-") as folder:
         outputs = Outputs.write(Path(folder) / "outputs")
         ours, theirs = trial(heddle, heddle, outputs, args), trial(heddle, hadoop, outputs, args)
-    print(f"{'':<36}{'Heddle':>14}{hadoop.name:>16}")
-    for figure in ours:
-        row = Row(figure, ours[figure], theirs[figure])
-        print(f"{figure.title:<36}{row.amount(row.heddle):>14}{row.amount(row.hadoop):>16}   {row.verdict()}")
+    print(table("", hadoop.name, [Row(figure, ours[figure], theirs[figure]) for figure in ours]))
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"bench/node: {failure}")
+    run_main("bench/node", main)

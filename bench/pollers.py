@@ -8,7 +8,6 @@ from __future__ import annotations
 import argparse
 import json
 import statistics
-import sys
 import tempfile
 import threading
 import time
@@ -17,10 +16,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
-from xml.etree import ElementTree
 
+from conf import rm_address
 from programs import Failure, Heddle, output_of
-from trial import await_ports, running
+from trial import await_ports, run_main, running
 
 API = "/ws/v1/cluster"
 # One client for each.
@@ -59,8 +58,7 @@ def churn(heddle: Heddle, conf: Path, options: list[str]) -> float:
 
 @contextmanager
 def polling(conf: Path, interval_s: float) -> Iterator[Times]:
-    rows = ElementTree.parse(conf / "yarn-site.xml").iter("property")
-    address = {row.findtext("name"): row.findtext("value", "") for row in rows}["yarn.resourcemanager.webapp.address"]
+    address = rm_address(conf, "webapp.address")
     times: Times = defaultdict(list)
     faults: list[str] = []
     stop = threading.Event()
@@ -104,7 +102,7 @@ def main() -> None:
     parser.add_argument("--duration", default="20s")
     parser.add_argument("--interval", type=float, default=1, help="seconds from a client's request to its next")
     args = parser.parse_args()
-    heddle = Heddle.at(args.heddle) if args.heddle else Heddle.build()
+    heddle = Heddle.find(args.heddle)
     size = ["--nodes", args.nodes, "--apps", args.apps]
     options = [*size, "--warm-up", args.warm_up, "--duration", args.duration]
 
@@ -127,7 +125,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"bench/pollers: {failure}")
+    run_main("bench/pollers", main)

@@ -27,16 +27,15 @@ class Heddle:
     name: str = "Heddle"
 
     @staticmethod
-    def at(binary: Path) -> Heddle:
+    def find(binary: Path | None) -> Heddle:
+        """With none named, it makes a release build."""
+        if binary is None:
+            output_of("cargo", "build", "--release", "--locked", "--package", "heddle")
+            workspace = json.loads(output_of("cargo", "metadata", "--no-deps", "--format-version", "1"))
+            binary = Path(workspace["target_directory"]) / "release/heddle"
         if not (binary.is_file() and os.access(binary, os.X_OK)):
             raise Failure(f"{binary} is not a program")
         return Heddle(binary.resolve())
-
-    @staticmethod
-    def build() -> Heddle:
-        output_of("cargo", "build", "--release", "--locked", "--package", "heddle")
-        workspace = json.loads(output_of("cargo", "metadata", "--no-deps", "--format-version", "1"))
-        return Heddle.at(Path(workspace["target_directory"]) / "release/heddle")
 
     def rm_command(self, load: str, conf: Path) -> list[str]:
         return [str(self.binary), "rm", "--conf", str(conf)]

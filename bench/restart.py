@@ -15,7 +15,7 @@ from pathlib import Path
 from figures import Figure, Report, Row, table
 from programs import Failure, Hadoop, Heddle
 from stores import STORES, configured
-from trial import await_ports, blaming, exit_on_signals, running
+from trial import await_ports, blaming, run_main, running
 
 PARTS = ["recovery", "submissions"]
 MILESTONES = {
@@ -150,8 +150,7 @@ def compare_submissions(heddle: Heddle, hadoop: Hadoop, args: argparse.Namespace
 
 def main() -> None:
     args = parse_arguments()
-    exit_on_signals()
-    heddle = Heddle.at(args.heddle) if args.heddle else Heddle.build()
+    heddle = Heddle.find(args.heddle)
     hadoop = Hadoop.install()
     for part, compare in zip(PARTS, [compare_recovery, compare_submissions], strict=True):
         if args.only in (None, part):
@@ -159,7 +158,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except (Failure, OSError) as failure:
-        sys.exit(f"bench/restart: {failure}")
+    run_main("bench/restart", main)

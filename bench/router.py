@@ -8,12 +8,12 @@ import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
-from node import free_ports
-from programs import Failure, Hadoop, Heddle, output_of
-from stores import RM, configured, set_keys
-from trial import await_port, await_ports, blaming, exit_on_signals, running
+from conf import RM, free_ports, set_keys
+from figures import Report
+from programs import Hadoop, Heddle, output_of
+from stores import configured
+from trial import await_port, await_ports, blaming, run_main, running
 
 # A load, and its size. Only these loads count every call that they make.
 CALLS = {
@@ -23,7 +23,7 @@ CALLS = {
 }
 
 
-def trial(heddle: Heddle, hadoop: Hadoop, load: str, options: list[str], is_routed: bool) -> dict[str, Any]:
+def trial(heddle: Heddle, hadoop: Hadoop, load: str, options: list[str], is_routed: bool) -> Report:
     """The report's CPU is the router's if there is one, and otherwise the RM's."""
     print(f"== {load}, {'through a router' if is_routed else 'directly'}", file=sys.stderr)
     with ExitStack() as stack:
@@ -43,11 +43,11 @@ def trial(heddle: Heddle, hadoop: Hadoop, load: str, options: list[str], is_rout
             daemon = stack.enter_context(running([str(heddle.binary), "router", "--conf", str(conf)], conf / "log"))
             await_port(daemon, "the router", addresses[f"{RM}address"])
         target = ["--conf", str(conf), "--pid", str(daemon.pid), "--no-clean-up", "--json"]
-        report: dict[str, Any] = json.loads(output_of(str(heddle.binary), "bench", load, *target, *options))
+        report: Report = json.loads(output_of(str(heddle.binary), "bench", load, *target, *options))
         return report
 
 
-def calls_per_second(report: dict[str, Any]) -> float:
+def calls_per_second(report: Report) -> float:
     return float(report["submissions_per_s"] or report["allocate_ms"]["count"] / report["measured_s"])
 
 
@@ -57,8 +57,7 @@ def main() -> None:
     parser.add_argument("--warm-up", default="5s")
     parser.add_argument("--duration", default="10s")
     args = parser.parse_args()
-    exit_on_signals()
-    heddle, hadoop = Heddle.at(args.heddle) if args.heddle else Heddle.build(), Hadoop.install()
+    heddle, hadoop = Heddle.find(args.heddle), Hadoop.install()
 
     print("| Call | Grants | Direct, a second | Routed | Median, direct | Routed | The router's CPU for each |")
     print("|---|---|---|---|---|---|---|")
@@ -74,7 +73,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    try:
-        main()
-    except Failure as failure:
-        sys.exit(f"bench/router: {failure}")
+    run_main("bench/router", main)

@@ -7,13 +7,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from xml.etree import ElementTree
 
+from conf import RM, set_keys
 from programs import Hadoop, Heddle, output_of
 from trial import await_port, running
 
 STORES = {"none": "no store", "local": "the local store", "zookeeper": "ZooKeeper"}
-RM = "yarn.resourcemanager."
 # At Hadoop's 256, most nodes that come back would wait for TCP to try again.
 LONG_ACCEPT_QUEUE = {"ipc.server.listen.queue.size": "65535"}
 
@@ -22,7 +21,7 @@ LONG_ACCEPT_QUEUE = {"ipc.server.listen.queue.size": "65535"}
 def configured(generator: Heddle, hadoop: Hadoop, load: str, store: str) -> Iterator[Path]:
     """The store is new and empty, and lasts as long as the folder."""
     with ExitStack() as stack:
-        conf = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heddle-restart-")))
+        conf = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="heddle-bench-")))
         output_of(str(generator.binary), "bench", load, "--write-conf", str(conf))
         set_keys(conf, LONG_ACCEPT_QUEUE)
         if store == "none":
@@ -32,17 +31,6 @@ def configured(generator: Heddle, hadoop: Hadoop, load: str, store: str) -> Iter
             store_class = "org.apache.hadoop.yarn.server.resourcemanager.recovery.ZKRMStateStore"
             set_keys(conf, {f"{RM}store.class": store_class, f"{RM}zk-address": address})
         yield conf
-
-
-def set_keys(conf: Path, values: dict[str, str]) -> None:
-    site = ElementTree.parse(conf / "yarn-site.xml")
-    rows = site.getroot()
-    rows[:] = [row for row in rows if row.findtext("name") not in values]
-    for key, value in values.items():
-        row = ElementTree.SubElement(rows, "property")
-        ElementTree.SubElement(row, "name").text = key
-        ElementTree.SubElement(row, "value").text = value
-    site.write(conf / "yarn-site.xml")
 
 
 @contextmanager

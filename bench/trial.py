@@ -1,4 +1,4 @@
-"""One load on one fresh RM."""
+"""One load on one fresh RM, and how every benchmark starts, awaits and stops its processes."""
 
 from __future__ import annotations
 
@@ -9,15 +9,14 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from xml.etree import ElementTree
 
+from conf import rm_address
 from figures import Report
 from programs import Failure, Hadoop, Heddle, output_of
 
-ADDRESS_KEYS = [f"yarn.resourcemanager.{key}" for key in ("address", "scheduler.address", "resource-tracker.address")]
 START_PATIENCE_S = 300
 LOG_LINES_SHOWN = 10
 
@@ -35,11 +34,15 @@ def measure(generator: Heddle, program: Heddle | Hadoop, load: str, options: lis
     return report
 
 
-def exit_on_signals() -> None:
-    """An exit by exception stops the RM and removes its folder."""
+def run_main(name: str, main: Callable[[], None]) -> None:
+    """A signal becomes an exit by exception, which stops the daemons and removes their folders."""
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    try:
+        main()
+    except (Failure, OSError) as failure:
+        sys.exit(f"{name}: {failure}")
 
 
 @contextmanager
@@ -64,18 +67,27 @@ def running(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
 
 
 def await_ports(rm: subprocess.Popen[bytes], conf: Path) -> None:
-    site = ElementTree.parse(conf / "yarn-site.xml")
-    values = {row.findtext("name"): row.findtext("value", "") for row in site.iter("property")}
-    for key in ADDRESS_KEYS:
-        await_port(rm, "the ResourceManager", values[key])
+    for key in ("address", "scheduler.address", "resource-tracker.address"):
+        await_port(rm, "the ResourceManager", rm_address(conf, key))
 
 
 def await_port(server: subprocess.Popen[bytes], name: str, address: str) -> None:
-    deadline = time.monotonic() + START_PATIENCE_S
-    while not is_listening(address):
-        if server.poll() is not None or time.monotonic() > deadline:
-            raise Failure(f"{name} did not open {address}")
-        time.sleep(0.1)
+    wait_for(f"{name} to open {address}", server, lambda: is_listening(address))
+
+
+def wait_for(
+    what: str,
+    process: subprocess.Popen[bytes],
+    is_so: Callable[[], object],
+    patience_s: float = START_PATIENCE_S,
+    pause_s: float = 0.1,
+) -> None:
+    """Gives up early if the process ends."""
+    deadline = time.monotonic() + patience_s
+    while not is_so():
+        if process.poll() is not None or time.monotonic() > deadline:
+            raise Failure(f"gave up waiting for {what}")
+        time.sleep(pause_s)
 
 
 def is_listening(address: str) -> bool:
