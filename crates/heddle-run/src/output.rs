@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::time::Instant;
 use std::{mem, thread};
 
+use heddle_model::drives_terminal;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use tokio::sync::{mpsc, oneshot};
 
@@ -122,15 +123,18 @@ impl Screen {
         while let Some(item) = items.blocking_recv() {
             match item {
                 Item::Bytes(stream, bytes) => self.write(stream, &bytes)?,
-                Item::Note(text) => {
-                    let line_end = if self.mid_line { "\n" } else { "" };
-                    self.write(Stream::Err, format!("{line_end}heddle: {text}\n").as_bytes())?;
-                }
+                Item::Note(text) => self.write(Stream::Err, self.note_line(&text).as_bytes())?,
                 Item::Progress(progress) if !self.mid_line => self.draw(progress),
                 Item::Progress(_) => {}
             }
         }
         Ok(())
+    }
+
+    /// A note may quote other people's text, such as the reason for a kill, which must not drive the terminal.
+    fn note_line(&self, text: &str) -> String {
+        let line_end = if self.mid_line { "\n" } else { "" };
+        format!("{line_end}heddle: {}\n", text.replace(|c| drives_terminal(c) && !"\n\t".contains(c), "\u{fffd}"))
     }
 
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()> {
@@ -207,6 +211,11 @@ pub(crate) mod tests {
     async fn the_lines_of_two_tasks_do_not_mix() {
         let pieces: [(usize, &[u8]); 5] = [(0, b"a"), (1, b"x\ny"), (0, b"b\nc\nd"), (1, b"\xff\n"), (0, b"")];
         assert_eq!(writes(2, &pieces).await, [&b"x\n"[..], b"ab\nc\n", b"y\xff\n", b"d"]);
+    }
+
+    #[test]
+    fn a_note_does_not_drive_the_terminal() {
+        assert_eq!(Screen::new(1).note_line("killed: \x1b[2J\rgone"), "heddle: killed: \u{fffd}[2J\u{fffd}gone\n");
     }
 
     #[tokio::test]
