@@ -38,7 +38,7 @@ impl App {
     }
 
     pub(crate) async fn submit(&mut self, name: &str, args: &Args) -> Result<AppId, Error> {
-        let reply: proto::NewAppReply = persist(&mut self.client, "getNewApplication", &proto::Empty {}).await?;
+        let reply: proto::NewAppReply = call(&mut self.client, "getNewApplication", &proto::Empty {}).await?;
         let id = reply.app.to_model()?;
         let submission = proto::Submission {
             app: Some(id.into()),
@@ -56,19 +56,19 @@ impl App {
         };
         self.live = Some(id);
         let request = proto::SubmitRequest { submission: Some(submission) };
-        persist::<proto::Empty>(&mut self.client, "submitApplication", &request).await?;
+        call::<proto::Empty>(&mut self.client, "submitApplication", &request).await?;
         Ok(id)
     }
 
     pub(crate) async fn running_nodes(&mut self) -> Result<Vec<proto::NodeReport>, Error> {
         let request = proto::NodesRequest { states: vec![proto::NodeState::Running.into()] };
-        Ok(persist::<proto::NodesReply>(&mut self.client, "getClusterNodes", &request).await?.reports)
+        Ok(call::<proto::NodesReply>(&mut self.client, "getClusterNodes", &request).await?.reports)
     }
 
     /// Fails if the app is over.
     pub(crate) async fn report(&mut self) -> Result<proto::AppReport, Error> {
         let request = proto::AppRequest { app: self.live.map(Into::into) };
-        let reply: proto::AppReply = persist(&mut self.client, "getApplicationReport", &request).await?;
+        let reply: proto::AppReply = call(&mut self.client, "getApplicationReport", &request).await?;
         let report = reply.report.ok_or(BadMessage::Missing("application report"))?;
         let how = match report.state() {
             AppState::Finished => "finished early",
@@ -98,7 +98,7 @@ impl App {
         request: proto::AllocateRequest,
     ) -> Result<Option<proto::AllocateReply>, Error> {
         let request = proto::AllocateRequest { response_id: Some(self.response_id), ..request };
-        let outcome = match persist::<proto::AllocateReply>(&mut self.scheduler, "allocate", &request).await {
+        let outcome = match call::<proto::AllocateReply>(&mut self.scheduler, "allocate", &request).await {
             Ok(reply) => {
                 self.response_id = reply.response_id();
                 if let Some(token) = &reply.master_token {
@@ -123,7 +123,7 @@ impl App {
         };
         let method = "finishApplicationMaster";
         loop {
-            match persist::<proto::FinishMasterReply>(&mut self.scheduler, method, &request).await {
+            match call::<proto::FinishMasterReply>(&mut self.scheduler, method, &request).await {
                 Ok(reply) if !reply.done() => sleep(CONFIRM_PAUSE).await,
                 Ok(_) => break,
                 // The RM may forget the attempt between two of these calls.
@@ -161,7 +161,7 @@ impl App {
             ..Default::default()
         };
         self.response_id = 0;
-        match persist::<proto::RegisterMasterReply>(&mut self.scheduler, "registerApplicationMaster", &request).await {
+        match call::<proto::RegisterMasterReply>(&mut self.scheduler, "registerApplicationMaster", &request).await {
             // The call was repeated, and only the answer to the first was lost.
             Err(Error::Refused(refusal)) if refusal.class == class::INVALID_MASTER_REQUEST => Ok(()),
             outcome => outcome.map(drop),
@@ -182,7 +182,7 @@ fn is_stranger(error: &Error) -> bool {
     matches!(error, Error::Refused(refusal) if refusal.class == class::MASTER_NOT_REGISTERED)
 }
 
-async fn persist<Reply: Message + Default>(
+async fn call<Reply: Message + Default>(
     client: &mut RmClient,
     method: &str,
     request: &impl Message,

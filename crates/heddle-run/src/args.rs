@@ -15,15 +15,15 @@ pub struct Args {
     /// How many tasks to run. Each is told its place in HEDDLE_TASK_INDEX (from 0) and HEDDLE_TASK_COUNT
     #[arg(short = 'n', long, value_name = "N", default_value_t = 1)]
     #[arg(value_parser = value_parser!(u32).range(1..=1_000_000))]
-    pub tasks: u32,
+    pub(crate) tasks: u32,
 
     /// Memory for each task, such as 512M or 2G
     #[arg(short, long = "memory", value_name = "SIZE", default_value = "512M", value_parser = parse_memory)]
-    pub memory_mib: i64,
+    pub(crate) memory_mib: i64,
 
     /// Cores for each task
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(i32).range(1..))]
-    pub vcores: i32,
+    pub(crate) vcores: i32,
 
     /// The queue to run in [default: default, or the reservation's]
     #[arg(short, long)]
@@ -35,41 +35,41 @@ pub struct Args {
 
     /// The application's name [default: the command's]
     #[arg(long)]
-    pub name: Option<String>,
+    pub(crate) name: Option<String>,
 
     /// A host, or a /rack, to run on if it has room soon. Repeat it, or list several with commas
     #[arg(long = "prefer", value_name = "HOST|/RACK", value_delimiter = ',', value_parser = parse_place)]
-    pub preferred: Vec<String>,
+    pub(crate) preferred: Vec<String>,
 
     /// Like --prefer, but the tasks run nowhere else, however long they must wait
     #[arg(long = "require", value_name = "HOST|/RACK", value_delimiter = ',', value_parser = parse_place)]
     #[arg(conflicts_with = "preferred")]
-    pub required: Vec<String>,
+    pub(crate) required: Vec<String>,
 
     /// Run on the nodes that have this label [default: the queue's]
     #[arg(long)]
-    pub label: Option<String>,
+    pub(crate) label: Option<String>,
 
     /// An application tag. With heddle.delay=2s/10s, --prefer settles for the same rack after 2 s, and anywhere after 10 s
     #[arg(short, long = "tag", value_name = "TAG", value_delimiter = ',', value_parser = parse_tag)]
-    pub tags: Vec<String>,
+    pub(crate) tags: Vec<String>,
 
     /// A file or folder to put in each task's work directory. Every node must be able to read it at the same path
     #[arg(short, long = "file", value_name = "PATH[#NAME]")]
-    pub files: Vec<String>,
+    pub(crate) files: Vec<String>,
 
     /// Like --file, for a zip, jar, tar, tar.gz or tgz to unpack into a folder
     #[arg(short, long = "archive", value_name = "PATH[#NAME]")]
-    pub archives: Vec<String>,
+    pub(crate) archives: Vec<String>,
 
     /// An environment variable for the tasks. Without a value, it has the one that it has here
     #[arg(short, long = "env", value_name = "NAME[=VALUE]")]
     #[arg(value_parser = OsStringValueParser::new().try_map(parse_variable))]
-    pub environment: Vec<OsString>,
+    pub(crate) environment: Vec<OsString>,
 
     /// The program and its arguments. No shell reads them
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
-    pub command: Vec<OsString>,
+    pub(crate) command: Vec<OsString>,
 }
 
 impl Args {

@@ -1,4 +1,6 @@
 //! `heddle run`: runs a command in containers, acting as their AM from outside the cluster.
+//!
+//! The other commands borrow its ways of reaching the RM: [`rm_client`], [`WebPort`] and [`Explanation`].
 
 mod app;
 mod args;
