@@ -5,13 +5,13 @@ mod report;
 use std::cmp::Reverse;
 
 use anyhow::{Result, bail};
-use heddle_model::{AppId, BadId};
+use heddle_model::AppId;
 use heddle_wire::proto::{self, AppState};
 
 pub(crate) use self::report::{App, tabulate};
 use crate::clock::Clock;
 use crate::screen::{Listing, print_json, print_line};
-use crate::{Action, Rm, queues};
+use crate::{Action, Rm, parse_id, queues};
 
 pub(crate) const LIVE: [AppState; 5] =
     [AppState::New, AppState::NewSaving, AppState::Submitted, AppState::Accepted, AppState::Running];
@@ -22,7 +22,7 @@ pub struct Apps {
     command: Option<Command>,
 
     /// Show this application, with its attempts and containers
-    #[arg(value_parser = parse_id, conflicts_with_all = ["Filter", "limit"])]
+    #[arg(value_parser = parse_id::<AppId>, conflicts_with_all = ["Filter", "limit"])]
     app: Option<AppId>,
 
     #[command(flatten)]
@@ -75,21 +75,17 @@ struct Filter {
 enum Command {
     /// Move an application to another queue
     Move {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<AppId>)]
         app: AppId,
         queue: String,
     },
     /// Change an application's priority in its queue. A higher one is served first
     Priority {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<AppId>)]
         app: AppId,
         #[arg(allow_negative_numbers = true)]
         priority: i32,
     },
-}
-
-pub(crate) fn parse_id(text: &str) -> Result<AppId, BadId> {
-    text.trim().parse()
 }
 
 impl Action for Apps {

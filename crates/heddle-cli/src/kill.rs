@@ -7,9 +7,9 @@ use heddle_model::AppId;
 use heddle_wire::proto;
 use tokio::time::{Instant, sleep};
 
-use crate::apps::{App, parse_id};
+use crate::apps::App;
 use crate::screen::print_line;
-use crate::{Action, Rm};
+use crate::{Action, Rm, parse_id};
 
 /// How long Hadoop's RM may take to record a kill.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -18,7 +18,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 #[derive(clap::Args)]
 pub struct Kill {
     /// The applications' ids
-    #[arg(required = true, value_name = "APP", value_parser = parse_id)]
+    #[arg(required = true, value_name = "APP", value_parser = parse_id::<AppId>)]
     apps: Vec<AppId>,
 
     /// Why. It goes in their diagnostics

@@ -1,6 +1,7 @@
 //! The commands that read and change a running cluster.
 //!
-//! They use Hadoop's RPC wherever it has the data, and so work against Hadoop's RM too.
+//! They use Hadoop's RPC wherever it has the data, and so work against Hadoop's RM too. [`State`] alone reads the
+//! RM's store, and needs no RM.
 
 mod admin;
 mod amounts;
@@ -17,6 +18,8 @@ mod screen;
 mod state;
 mod table;
 mod top;
+
+use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
 use heddle_conf::ClientSettings;
@@ -45,4 +48,9 @@ pub async fn run(action: impl Action, settings: ClientSettings) -> Result<()> {
         Err(error) if !error.is::<screen::Closed>() => Err(anyhow!(printable(&error.to_string()))),
         _ => Ok(()),
     }
+}
+
+/// One that was pasted may have spaces around it.
+fn parse_id<Id: FromStr>(text: &str) -> Result<Id, Id::Err> {
+    text.trim().parse()
 }

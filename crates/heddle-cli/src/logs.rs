@@ -97,17 +97,15 @@ fn parse_target(text: &str) -> Result<Target, heddle_model::BadId> {
 impl Action for Logs {
     async fn run(self, rm: &mut Rm) -> Result<()> {
         let is_one_file = matches!(self.target, Target::Container(_)) && self.files.len() == 1;
-        let (containers, listed, names) = Default::default();
-        let (relay, printer) = (Relay::new(rm), Printer::new(!is_one_file));
         let mut reading = Reading {
             args: &self,
-            relay,
-            printer,
-            containers,
+            relay: Relay::new(rm),
+            printer: Printer::new(!is_one_file),
+            containers: BTreeMap::new(),
             total: 0,
             is_first_round: true,
-            listed,
-            names,
+            listed: Vec::new(),
+            names: BTreeSet::new(),
             damage: None,
         };
         while !reading.round(rm).await? && self.follow {

@@ -20,7 +20,7 @@ use crate::clock::Clock;
 use crate::queues::Queue;
 use crate::screen::{Listing, Screen, note, one_line, print_json, print_line};
 use crate::table::{fields, table_sparing};
-use crate::{Action, Rm, amounts};
+use crate::{Action, Rm, amounts, parse_id};
 
 const WORDS: &str = "\
 Words:
@@ -79,7 +79,7 @@ enum Command {
     /// Change the parts that are given, and keep the rest. If that is refused, it stays as it was
     #[command(after_help = WORDS)]
     Change {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<ReservationId>)]
         id: ReservationId,
         /// What changes, such as "for 3h", "30 containers" or "stage 2 of 8G"
         #[arg(required_unless_present = "name")]
@@ -90,7 +90,7 @@ enum Command {
     },
     /// Cancel a reservation, with all its repeats
     Cancel {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<ReservationId>)]
         id: ReservationId,
     },
     /// Draw what is booked, against the plan's size
@@ -102,10 +102,6 @@ enum Command {
         #[arg(long = "for", value_name = "LENGTH", value_parser = humantime::parse_duration)]
         length: Option<Duration>,
     },
-}
-
-fn parse_id(text: &str) -> Result<ReservationId, heddle_model::BadId> {
-    text.trim().parse()
 }
 
 /// The path of the queue that has this reservation, which Hadoop's RM needs beside the id.
@@ -259,7 +255,7 @@ impl Desk<'_> {
         }
         // A period is a fixed length, so its repeats do not follow the clocks.
         let drift = clock.next_change(start).filter(|_| booking.definition.period > 3_600_000).map(|change| {
-            let after = Booking::clone(booking).brought_to(Time(change.0 + booking.definition.period)).span().start;
+            let after = booking.clone().brought_to(Time(change.0 + booking.definition.period)).span().start;
             let (day, hour) = (clock.format(change, "%Y-%m-%d"), clock.format(after, "%H:%M"));
             format!("It does not follow the clocks: after they change on {day}, it starts at {hour}.")
         });

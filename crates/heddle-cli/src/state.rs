@@ -13,8 +13,8 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use self::stored::StoredApp;
-use crate::apps::parse_id;
 use crate::clock::Clock;
+use crate::parse_id;
 use crate::screen::{print_json, print_line, printable};
 use crate::table::{fields, table};
 
@@ -37,12 +37,12 @@ enum Command {
     List,
     /// Show one application's record, with those of its attempts
     Show {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<AppId>)]
         app: AppId,
     },
     /// Remove one application, so that no ResourceManager recovers it. None may be running
     Remove {
-        #[arg(value_parser = parse_id)]
+        #[arg(value_parser = parse_id::<AppId>)]
         app: AppId,
     },
 }

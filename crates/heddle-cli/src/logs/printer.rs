@@ -41,7 +41,8 @@ impl Printer {
 
     /// A file or a pipe gets the log's own bytes.
     fn render(&mut self, title: &str, bytes: &[u8]) -> Vec<u8> {
-        let (mut out, Some(&last)) = (Vec::new(), bytes.last()) else { return Vec::new() };
+        let Some(&last) = bytes.last() else { return Vec::new() };
+        let mut out = Vec::new();
         if self.has_headings && self.last_title != title {
             let gap = "\n".repeat(usize::from(self.is_mid_line) + usize::from(!self.last_title.is_empty()));
             out.extend(format!("{gap}==> {} <==\n", one_line(title)).bytes());

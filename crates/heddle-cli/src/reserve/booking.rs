@@ -168,7 +168,10 @@ impl Booking {
     }
 
     pub(super) fn as_json(&self, now: Time) -> Value {
-        let slice = |(span, amount): &(Range<Time>, Resource)| json!({"start": span.start.0, "end": span.end.0, "size": amounts::as_json(*amount)});
+        let slice = |(span, amount): &(Range<Time>, Resource)| {
+            let size = amounts::as_json(*amount);
+            json!({"start": span.start.0, "end": span.end.0, "size": size})
+        };
         json!({
             "id": self.id.to_string(),
             "queue": self.plan,

@@ -100,7 +100,10 @@ impl<'a> Timeline<'a> {
     }
 
     pub(super) fn as_json(&self) -> Value {
-        let step = |(span, [mib, vcores, ops]): (Range<Time>, Load)| json!({"start": span.start.0, "end": span.end.0, "size": amounts::as_json(Resource::new(mib, vcores)), "ops": ops});
+        let step = |(span, [mib, vcores, ops]): (Range<Time>, Load)| {
+            let size = amounts::as_json(Resource::new(mib, vcores));
+            json!({"start": span.start.0, "end": span.end.0, "size": size, "ops": ops})
+        };
         json!({
             "queue": self.path,
             "size": amounts::as_json(self.size),
