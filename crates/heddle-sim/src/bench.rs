@@ -202,7 +202,8 @@ impl Bench {
         Ok(())
     }
 
-    /// Lets the load run for `duration`, or until `apps` more have finished or been accepted. Returns the RM's memory meanwhile.
+    /// Lets the load run for `duration`, or until `apps` more have finished or been accepted.
+    /// Returns the RM's memory meanwhile.
     async fn watch(&mut self, what: &'static str, duration: Duration, apps: Option<u64>) -> Result<Series, Error> {
         const WHOLE: u64 = 1000;
         let world = self.world.clone();

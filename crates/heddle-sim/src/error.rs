@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use heddle_model::{AppId, ContainerId, NodeId};
 use heddle_wire::BadMessage;
+use heddle_wire::fields::Garbled;
 use heddle_wire::rpc::CallError;
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +80,12 @@ impl From<prost::DecodeError> for Error {
 
 impl From<BadMessage> for Error {
     fn from(error: BadMessage) -> Error {
+        Error::Reply(error.to_string())
+    }
+}
+
+impl From<Garbled> for Error {
+    fn from(error: Garbled) -> Error {
         Error::Reply(error.to_string())
     }
 }

@@ -2,11 +2,8 @@
 //! slower than the RM that it measures.
 
 use bytes::{Buf, BufMut, Bytes};
-use heddle_wire::fields::Garbled;
 use prost::encoding::{self, DecodeContext, WireType};
 use prost::{DecodeError, Message};
-
-use crate::Error;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Raw(pub(crate) Bytes);
@@ -44,11 +41,5 @@ impl Message for Raw {
 impl From<Vec<u8>> for Raw {
     fn from(encoded: Vec<u8>) -> Raw {
         Raw(encoded.into())
-    }
-}
-
-impl From<Garbled> for Error {
-    fn from(garbled: Garbled) -> Error {
-        Error::Reply(garbled.to_string())
     }
 }
