@@ -18,7 +18,7 @@ use crate::proxy::is_action;
 use crate::rest::{Fault, machine_name};
 
 /// Apps' own pages are served below this, from the RM's origin. The proxy confines them, as they can forge a referrer.
-const PROXY: &str = "/proxy/";
+pub(crate) const PROXY: &str = "/proxy/";
 
 pub(crate) struct Guard {
     /// The names that the daemon knows itself by.

@@ -19,6 +19,7 @@ use heddle_http::negotiated;
 use heddle_rm::Seat;
 
 use self::cookie::Cookies;
+use crate::guard::PROXY;
 use crate::rest::{Fault, Params};
 use crate::standby;
 
@@ -40,7 +41,7 @@ pub(crate) struct Logins {
 struct Doorman {
     logins: Logins,
     gate: Arc<Gate>,
-    /// `None` on a node.
+    /// `None` on a node or a router.
     seat: Option<Arc<Seat>>,
 }
 
@@ -82,7 +83,7 @@ async fn attend(State(doorman): State<Arc<Doorman>>, request: Request, next: Nex
             let mut response = if doorman.hides(head.uri.path(), &who).await {
                 audit::refused(&who, "read the metrics");
                 forbidden(format_args!("Only administrators may read this: see {}", WebAccess::METRICS_KEY))
-            } else if head.method == Method::OPTIONS && !head.uri.path().starts_with("/proxy/") {
+            } else if head.method == Method::OPTIONS && !head.uri.path().starts_with(PROXY) {
                 // Hadoop's client logs in with this, on whatever URL it is about to use.
                 StatusCode::OK.into_response()
             } else {

@@ -1,4 +1,4 @@
-//! `/metrics` for Prometheus, and the health checks, on both daemons.
+//! `/metrics` for Prometheus, and the health checks, on the RM and the NM.
 //!
 //! No label takes a value that a user chooses, so the number of series depends on the operator's files alone.
 
@@ -23,7 +23,7 @@ pub(crate) fn verdict(complaint: Option<String>) -> Response {
     (status, headers, complaint.unwrap_or_else(|| "ok".to_owned()) + "\n").into_response()
 }
 
-/// What both daemons export, under the names that Prometheus's own clients use.
+/// What both export, under the names that Prometheus's own clients use.
 fn describe_process(out: &mut Exposition, daemon: &str) {
     let labels = [("daemon", daemon), ("version", env!("CARGO_PKG_VERSION"))];
     out.gauge("heddle_build_info", "Which daemon this is.").add(&labels, 1.0);

@@ -1,4 +1,4 @@
-//! The NM's routes: containers' logs.
+//! The NM's routes, and the contents of logs as Hadoop's REST API gives them.
 
 mod access;
 mod api;

@@ -48,7 +48,7 @@ pub(super) async fn show(
     let frame = Frame::new(&console.view, 0);
     Ok(frame.around(json!({
         "app": apps::row(&frame, &app),
-        "isOpen": app.is_open,
+        "isOpen": is_open,
         "takesName": may_be_named,
         "priority": app.priority,
         "tags": app.submission.tags,

@@ -30,8 +30,8 @@ pub(super) struct Wish {
     users: usize,
 }
 
-/// They are taken only for a reader, so the first rates after a pause are averages over all of it.
-/// Oldest first, and never empty.
+/// Oldest first, and never empty. They are taken only for a reader, so the first rates after a pause are averages over
+/// all of it.
 pub(super) struct Readings(VecDeque<Arc<Reading>>);
 
 struct Reading {

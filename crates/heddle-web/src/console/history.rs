@@ -90,6 +90,7 @@ impl Sample {
     fn new(at: Time, mut load: ClusterLoad) -> Arc<Sample> {
         if load.queues.len() > QUEUES_KEPT {
             load.queues.select_nth_unstable_by_key(QUEUES_KEPT, |(_, used)| Reverse(used.memory()));
+            // A copy, since `truncate` would keep the room for all of them.
             load.queues = load.queues[..QUEUES_KEPT].to_vec();
         }
         load.queues.sort_unstable_by(|(a, _), (b, _)| a.cmp(b));

@@ -53,13 +53,17 @@ pub(super) fn containers(
     let known = list.as_ref().map_or(&[][..], |list| &list.containers);
     members.extend(known.iter().map(|each| (each.id, (each.is_master, each.end.is_none()))));
     let had = list.as_ref().map_or(0, |list| known.len() as u64 + list.forgotten + list.live_left_out);
-    let member = |(id, (is_master, runs)): (&ContainerId, &(bool, bool))| json!({"container": id.to_string(), "am": is_master, "running": runs});
+    let rows =
+        members.iter().map(|(id, (am, running))| json!({"container": id.to_string(), "am": am, "running": running}));
     let mut body = json!({
-        "containers": members.iter().map(member).collect::<Value>(),
+        "containers": rows.collect::<Value>(),
         "leftOut": had.max(uploaded.len() as u64).saturating_sub(members.len() as u64),
     });
-    for (name, value) in [("forgotten", list.is_none().then(|| true.into())), ("trouble", trouble.map(Value::from))] {
-        value.into_iter().for_each(|value: Value| body[name] = value);
+    if list.is_none() {
+        body["forgotten"] = true.into();
+    }
+    if let Some(trouble) = trouble {
+        body["trouble"] = trouble.into();
     }
     Ok((PLAIN, Json(body)).into_response())
 }

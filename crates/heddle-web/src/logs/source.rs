@@ -52,7 +52,7 @@ impl Nodes {
 impl Source {
     pub(super) async fn list(&self) -> Result<Listing, Failure> {
         let Some(response) = self.get_native("").await? else { return stock::list(self).await };
-        serde_json::from_slice(&collect(self, response).await?).map_err(|why| self.failed(why))
+        serde_json::from_slice(&self.collect(response).await?).map_err(|why| self.failed(why))
     }
 
     pub(super) async fn piece(&self, name: &str, start: i64) -> Result<Piece, Failure> {
@@ -63,7 +63,7 @@ impl Source {
         let fact = |name| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let number = |name| fact(name).parse().map_err(|_| self.failed("the answer is not a log"));
         let (start, size, is_last) = (number(START)?, number(SIZE)?, fact(COMPLETE) == "true");
-        Ok(Piece { start, size, is_last, bytes: collect(self, response).await?.into() })
+        Ok(Piece { start, size, is_last, bytes: self.collect(response).await?.into() })
     }
 
     /// `None` if the node is not Heddle's.
@@ -75,7 +75,7 @@ impl Source {
             StatusCode::NOT_FOUND => StatusCode::NOT_FOUND,
             _ => StatusCode::BAD_GATEWAY,
         };
-        Err(Failure(status, String::from_utf8_lossy(&collect(self, response).await?).trim_end().to_owned()))
+        Err(Failure(status, String::from_utf8_lossy(&self.collect(response).await?).trim_end().to_owned()))
     }
 
     pub(super) async fn get(&self, path: &str) -> Result<Response<Body>, Failure> {
@@ -114,9 +114,9 @@ impl Source {
         let message = format!("Cannot read the logs of {} from its node at {}: {why}", self.container, self.address);
         Failure(StatusCode::BAD_GATEWAY, message)
     }
-}
 
-/// No answer that is read whole is larger than a piece.
-pub(super) async fn collect(source: &Source, response: Response<Body>) -> Result<Bytes, Failure> {
-    to_bytes(response.into_body(), PIECE_BYTES as usize).await.map_err(|why| source.failed(why))
+    /// No answer that is read whole is larger than a piece.
+    pub(super) async fn collect(&self, response: Response<Body>) -> Result<Bytes, Failure> {
+        to_bytes(response.into_body(), PIECE_BYTES as usize).await.map_err(|why| self.failed(why))
+    }
 }

@@ -11,7 +11,7 @@ use tokio::io::{self, AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 use tokio_util::io::StreamReader;
 
 use super::page::segment;
-use super::source::{Source, collect};
+use super::source::Source;
 use super::{Entry, FILES_LISTED, Failure, Listing, PIECE_BYTES, Piece, span};
 
 const PREFACE_BYTES: u64 = 8 << 10;
@@ -24,9 +24,9 @@ pub(super) async fn list(source: &Source) -> Result<Listing, Failure> {
     let response = source.get(&format!("/ws/v1/node/containers/{}/logs", source.container)).await?;
     // For a container that it has no logs of, Hadoop 3.5 answers 503.
     if !response.status().is_success() {
-        return Err(Failure(StatusCode::NOT_FOUND, gone(source)));
+        return Err(gone(source));
     }
-    let answer: Value = serde_json::from_slice(&collect(source, response).await?).map_err(|why| source.failed(why))?;
+    let answer: Value = serde_json::from_slice(&source.collect(response).await?).map_err(|why| source.failed(why))?;
     let local = items(answer.get("containerLogsInfo").unwrap_or(&answer));
     let local = local.iter().filter(|info| info["logAggregationType"] == "LOCAL");
     let entry = |file: &Value| {
@@ -39,7 +39,7 @@ pub(super) async fn list(source: &Source) -> Result<Listing, Failure> {
     files.truncate(FILES_LISTED);
     let running = match files.first() {
         Some(file) => measure(source, &file.name).await?.1,
-        None => return Err(Failure(StatusCode::NOT_FOUND, gone(source))),
+        None => return Err(gone(source)),
     };
     Ok(Listing {
         container: source.container.to_string(),
@@ -124,10 +124,11 @@ fn missing(container: ContainerId, name: &str) -> Failure {
     Failure(status, message + ", or its logs have been deleted (yarn.nodemanager.log.retain-seconds)")
 }
 
-fn gone(source: &Source) -> String {
-    format!(
+fn gone(source: &Source) -> Failure {
+    let message = format!(
         "{} has no logs of {}. Either it never started there, or they have been deleted \
          (yarn.nodemanager.log.retain-seconds) or aggregated",
         source.node, source.container
-    )
+    );
+    Failure(StatusCode::NOT_FOUND, message)
 }

@@ -125,8 +125,14 @@ async fn log_files(
         _ => Fault::forbidden(why),
     })?;
     let failed = |error| Fault::failed(format_args!("Cannot list the logs: {error}"));
-    let file = |name: String, length: u64, modified| json!({"fileName": name, "fileSize": length.to_string(), "lastModifiedTime": modified_text(modified)});
-    let info = |kind: &str, node: String, files: Value| json!({"containerId": id.to_string(), "nodeId": node, "logAggregationType": kind, "containerLogInfo": files});
+    let file = |name: String, length: u64, modified| {
+        let modified = modified_text(modified);
+        json!({"fileName": name, "fileSize": length.to_string(), "lastModifiedTime": modified})
+    };
+    let info = |kind: &str, node: String, files: Value| {
+        let id = id.to_string();
+        json!({"containerId": id, "nodeId": node, "logAggregationType": kind, "containerLogInfo": files})
+    };
     let local = api.logs.folder(id).await.map_err(failed)?.map(|folder| {
         let files = folder.files.into_iter().map(|each| file(each.name, each.length, each.modified));
         info("LOCAL", api.view.id().to_string(), files.collect())

@@ -107,7 +107,10 @@ fn describe(report: ReservationReport, types: &ResourceTypes) -> Value {
         },
     });
     if !report.slices.is_empty() {
-        let slice = |(from, until, amount): (Time, Time, _)| json!({"startTime": from.0, "endTime": until.0, "resource": Amounts(amount, types)});
+        let slice = |(from, until, amount): (Time, Time, _)| {
+            let amount = Amounts(amount, types);
+            json!({"startTime": from.0, "endTime": until.0, "resource": amount})
+        };
         info["resource-allocations"] = report.slices.into_iter().map(slice).collect();
     }
     info
