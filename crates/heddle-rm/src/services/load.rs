@@ -18,12 +18,15 @@ pub(super) async fn describe(cluster: &Cluster, user: &User, request: LoadReques
         Ok(app) => cluster.apps.read().get(app).is_some(),
         Err(_) => id.parse().is_ok_and(|id: ReservationId| cluster.reservations.read().contains_key(&id)),
     };
+    let has_ids = !request.ids.is_empty();
     let known = request.ids.into_iter().filter(is_known).collect();
     Ok(match request.wish {
         Some(wish) => {
             let user = for_placement(cluster, user).await;
             LoadReply { offer: offer(cluster, &cluster.books.read(), &user, &wish), known, ..Default::default() }
         }
+        // Only the survey reads the figures, and it names no ids.
+        None if has_ids => LoadReply { known, ..Default::default() },
         None => {
             let books = cluster.books.read();
             LoadReply { size: size(&books), meters: meters(&books), offer: None, known }

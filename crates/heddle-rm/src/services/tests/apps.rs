@@ -1,6 +1,7 @@
 //! ACLs, lifetimes, reasons and reloading.
 
 use heddle_model::Time;
+use heddle_wire::federation::{DESCRIBE_LOAD, LoadReply, LoadRequest};
 
 use super::*;
 use crate::services::app_changes::format_time;
@@ -118,4 +119,15 @@ async fn a_changed_fair_file_is_read_unless_it_is_bad_or_gone() {
     assert!(soon_has_night().await);
     fs::remove_file(rig.folder.path().join("fair-scheduler.xml")).unwrap();
     assert!(soon_has_night().await);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_router_that_asks_about_ids_gets_no_figures() {
+    let rig = Rig::start(&[], &[]);
+    let app = rig.submit("ann", managed("default")).await.unwrap();
+    let ids = vec![app.to_string(), AppId::default().to_string()];
+    let reply: LoadReply = rig.client("ann", DESCRIBE_LOAD, LoadRequest { wish: None, ids }).await.unwrap();
+    assert_eq!(reply, LoadReply { known: vec![app.to_string()], ..Default::default() });
+    let survey: LoadReply = rig.client("ann", DESCRIBE_LOAD, LoadRequest::default()).await.unwrap();
+    assert_eq!((survey.size.apps, &*survey.meters[0].queue), (1, "root"));
 }
