@@ -1,6 +1,8 @@
 //! Tokens that stand for a user's login: those that the RM issues, and those that it keeps alive for apps.
 
 mod delegation;
+// A real NameNode needs a KDC.
+#[cfg_attr(test, path = "fake_name_nodes.rs")]
 mod name_nodes;
 mod renewal;
 mod replacements;

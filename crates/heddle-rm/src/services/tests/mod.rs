@@ -2,6 +2,7 @@
 
 mod apps;
 mod nodes;
+mod tokens;
 
 use std::fs;
 use std::sync::Arc;
@@ -31,6 +32,10 @@ struct Rig {
 impl Rig {
     /// `$` in a value stands for the folder, and `cs.` in a key for the capacity scheduler's prefix.
     fn start(site: &[(&str, &str)], files: &[(&str, &str)]) -> Rig {
+        Rig::start_with(site, files, |_| {})
+    }
+
+    fn start_with(site: &[(&str, &str)], files: &[(&str, &str)], adjust: impl FnOnce(&mut RmSettings)) -> Rig {
         let folder = TempDir::new().unwrap();
         let fixed = [
             ("yarn.admin.acl", ADMIN),
@@ -50,7 +55,8 @@ impl Rig {
             fs::write(folder.path().join(name), text).unwrap();
         }
         files.iter().for_each(|(name, text)| fs::write(folder.path().join(name), text).unwrap());
-        let settings = RmSettings::load(folder.path()).unwrap().settings;
+        let mut settings = RmSettings::load(folder.path()).unwrap().settings;
+        adjust(&mut settings);
         let cluster = Arc::new(Cluster::new(
             settings.clone(),
             crate::tests::gate(&settings),
