@@ -45,6 +45,10 @@ pub(super) async fn submit(cluster: &Arc<Cluster>, user: &User, request: proto::
     let receipt = {
         // Whoever finds the app in the table finds it in the inbox too.
         let mut apps = cluster.apps.write();
+        // Tokens are filed by id, so this app would get those of a dropped one whose logs are still to be uploaded.
+        if apps.get(id).is_none() && cluster.renewals.as_ref().is_some_and(|all| all.is_tending(id)) {
+            return Err(RpcError::yarn(format!("{id} is the id of an app that has ended; take a new id")));
+        }
         apps.insert(id, launch, copy).map(|link| {
             tokens.into_iter().for_each(|tokens| tokens.start(cluster, &link));
             cluster.inbox.send(Event::Submitted(Arc::new(submission)))

@@ -1,6 +1,6 @@
 //! Keeps an app's tokens alive until its logs are uploaded, replaces those that reach their end, and cancels them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +34,8 @@ pub(crate) struct Renewals {
     turns: Semaphore,
     /// By identifier. A workflow gives one token to many apps.
     shares: Mutex<HashMap<Bytes, Share>>,
+    /// The apps whose tokens are being seen to. That can outlast their records.
+    tended: Mutex<HashSet<AppId>>,
     pub(crate) replacements: RwLock<Replacements>,
 }
 
@@ -70,7 +72,11 @@ impl Renewals {
     pub(crate) fn new(settings: &RmSettings, term: i64) -> Option<Renewals> {
         let settings = settings.renewal.clone()?;
         let (turns, replacements) = (Semaphore::new(settings.concurrency), RwLock::new(Replacements::new(term)));
-        Some(Renewals { settings, turns, shares: Mutex::default(), replacements })
+        Some(Renewals { settings, turns, shares: Mutex::default(), tended: Mutex::default(), replacements })
+    }
+
+    pub(crate) fn is_tending(&self, app: AppId) -> bool {
+        self.tended.lock().contains(&app)
     }
 }
 
@@ -108,6 +114,7 @@ impl Tended {
         }
         let (cluster, link, ended) = (cluster.clone(), link.clone(), CancellationToken::new());
         link.state.lock().until_end = Some(ended.clone().drop_guard());
+        renewals.tended.lock().insert(self.app);
         self.held.iter().for_each(|held| self.share(renewals, held));
         self.supplied.inspect(|&at| renewals.replacements.write().add(self.app, self.held[at].token.clone()));
         tokio::spawn(cluster.over.clone().run_until_cancelled_owned(async move {
@@ -190,6 +197,7 @@ impl<'a> Keeper<'a> {
             }
         }
         self.renewals.replacements.write().forget(tended.app);
+        self.renewals.tended.lock().remove(&tended.app);
         // A NameNode does not check the password of a token that it cancels, so only a confirmed one is sent.
         let doomed = Vec::from_iter(tended.held.iter().filter(|held| self.let_go(held) && held.expires.is_some()));
         for held in doomed {

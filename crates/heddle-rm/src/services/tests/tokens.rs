@@ -44,3 +44,21 @@ async fn the_loser_of_a_race_for_an_id_leaves_no_token_with_the_winner() {
     assert_eq!(rig.report("ann", APP).await.user(), "ann");
     assert_eq!(token_owner(&rig), "ann");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_dropped_apps_id_is_refused_while_its_token_is_kept_for_uploads() {
+    let rig = start(&[
+        ("yarn.resourcemanager.max-completed-applications", "1"),
+        ("yarn.log-aggregation-enable", "true"),
+        ("yarn.log-aggregation-status.time-out.ms", "5000"),
+    ]);
+    submit_as(&rig, "ann").await.unwrap();
+    rig.kill("ann", APP).await.unwrap();
+    let later = rig.submit("bo", managed("default")).await.unwrap();
+    rig.kill("bo", later).await.unwrap();
+    assert!(submit_as(&rig, "bo").await.unwrap_err().message.contains("take a new id"));
+
+    sleep(Duration::from_secs(10)).await;
+    submit_as(&rig, "bo").await.unwrap();
+    assert_eq!(token_owner(&rig), "bo");
+}
