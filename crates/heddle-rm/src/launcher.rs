@@ -11,7 +11,6 @@ use heddle_wire::token::MasterToken;
 use heddle_wire::{Credentials, proto, protocol};
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
 
 use crate::cluster::Cluster;
 use crate::services::Signer;
@@ -26,7 +25,6 @@ pub(crate) struct Launcher {
     cluster: Arc<Cluster>,
     runtime: Handle,
     slots: Arc<Semaphore>,
-    shutdown: CancellationToken,
 }
 
 /// A call that starts an AM.
@@ -37,14 +35,14 @@ pub(crate) struct Launch {
 }
 
 impl Launcher {
-    pub(crate) fn new(cluster: Arc<Cluster>, shutdown: CancellationToken) -> Launcher {
+    pub(crate) fn new(cluster: Arc<Cluster>) -> Launcher {
         let slots = Arc::new(Semaphore::new(cluster.settings.am_launcher_concurrency));
-        Launcher { cluster, runtime: Handle::current(), slots, shutdown }
+        Launcher { cluster, runtime: Handle::current(), slots }
     }
 
     pub(crate) fn launch(&self, grant: Grant) {
         let (cluster, slots) = (self.cluster.clone(), self.slots.clone());
-        self.runtime.spawn(self.shutdown.clone().run_until_cancelled_owned(async move {
+        self.runtime.spawn(self.cluster.over.clone().run_until_cancelled_owned(async move {
             let _slot = slots.acquire().await;
             let attempt = grant.id.attempt;
             let event = match start(&cluster, &grant).await {

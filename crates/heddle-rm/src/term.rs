@@ -11,7 +11,6 @@ use heddle_store::{AnyStore, Contents, Error, Lease, Store};
 use heddle_wire::rpc::RpcError;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
 use tracing::error;
 
 use crate::cluster::Cluster;
@@ -32,7 +31,6 @@ pub(crate) struct Term {
     pub(crate) masters: MasterService,
     pub(crate) tracker: TrackerService,
     pub(crate) admin: AdminService,
-    pub(crate) over: CancellationToken,
     /// `None` where there is no election.
     lease: Option<Lease>,
 }
@@ -57,7 +55,7 @@ pub enum TermError {
 
 impl Term {
     pub(crate) fn is_current(&self) -> bool {
-        self.check().is_ok() && !self.over.is_cancelled()
+        self.check().is_ok() && !self.cluster.over.is_cancelled()
     }
 
     /// No answer may go out once this fails, since another RM may be giving its own.
@@ -86,8 +84,7 @@ impl Running {
             }
         };
         let cluster = Arc::new(Cluster::new(settings, gate, conf_dir, &origin));
-        let over = cluster.over.clone();
-        let launcher = Launcher::new(cluster.clone(), over.clone());
+        let launcher = Launcher::new(cluster.clone());
         let driver = Arc::new(Driver::new(cluster.clone(), move |grant| launcher.launch(grant)));
         let term = Arc::new(Term {
             clients: ClientService(cluster.clone()),
@@ -95,7 +92,6 @@ impl Running {
             tracker: TrackerService(cluster.clone()),
             admin: AdminService(cluster.clone()),
             cluster: cluster.clone(),
-            over,
             lease,
         });
         let core = std::thread::Builder::new().name("core".to_owned()).spawn(move || driver.run());
@@ -131,7 +127,7 @@ impl Running {
 
     /// Returns once the store has been let go of.
     pub(crate) async fn end(mut self) {
-        self.term.over.cancel();
+        self.term.cluster.over.cancel();
         if self.term.check().is_ok() && !self.writer.is_empty() {
             _ = timeout(LAST_WRITES, self.term.cluster.journal.caught_up()).await;
         }
@@ -146,7 +142,7 @@ impl Running {
 
 impl Drop for Running {
     fn drop(&mut self) {
-        self.term.over.cancel();
+        self.term.cluster.over.cancel();
         self.term.cluster.inbox.close();
     }
 }

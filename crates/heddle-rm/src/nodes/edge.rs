@@ -88,11 +88,6 @@ impl NodeEdge {
         self.news.launched = self.listed.running().to_vec();
     }
 
-    /// As of its last heartbeat.
-    pub(crate) fn running(&self) -> &[ContainerId] {
-        self.listed.running()
-    }
-
     pub(crate) fn confirm_growth(&mut self, container: ContainerId, size: Resource) {
         if self.listed.running().binary_search(&container).is_ok() {
             self.news.grown.retain(|(other, _)| *other != container);

@@ -129,7 +129,7 @@ impl Tenure {
     }
 
     pub fn over(&self) -> impl Future<Output = ()> + Send + use<> {
-        self.0.over.child_token().cancelled_owned()
+        self.0.cluster.over.child_token().cancelled_owned()
     }
 }
 

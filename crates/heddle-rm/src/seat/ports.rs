@@ -77,7 +77,7 @@ async fn attend<S: Service>(connection: Connection, seat: Arc<Seat>, service: fn
     };
     let Some(term) = term else { return connection.turn_away(seat.standby_error()).await };
     // A token of its own, or every connection would take one lock at every wake.
-    let over = term.over.child_token();
+    let over = term.cluster.over.child_token();
     over.run_until_cancelled(connection.attend(service(&term), || term.check())).await?
 }
 

@@ -58,7 +58,7 @@ impl Service for AdminPort {
             }
             _ => {
                 let term = seat.active().ok_or_else(|| seat.standby_error())?;
-                let reply = term.over.run_until_cancelled(term.admin.call(user, method, request)).await;
+                let reply = term.cluster.over.run_until_cancelled(term.admin.call(user, method, request)).await;
                 term.check().and(reply.unwrap_or_else(|| Err(seat.standby_error())))
             }
         }

@@ -95,11 +95,11 @@ impl Caller {
 
 /// These texts are as Hadoop's reports have them.
 impl AppView {
-    pub fn label_text(&self) -> &str {
+    pub(crate) fn label_text(&self) -> &str {
         if self.submission.label.is_empty() { "<Not set>" } else { &self.submission.label }
     }
 
-    pub fn master_label_text(&self) -> Option<&str> {
+    pub(crate) fn master_label_text(&self) -> Option<&str> {
         let label = &self.submission.master_rows.iter().find(|row| row.place == Place::Any)?.spec.label;
         Some(if label.is_empty() { "<DEFAULT_PARTITION>" } else { label })
     }

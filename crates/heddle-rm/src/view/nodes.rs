@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use heddle_model::{ContainerId, NodeId, NodeState, Resource, Time};
+use heddle_model::{NodeId, NodeState, Resource, Time};
 use heddle_sched::{Name, NodeKey, Usage};
 use heddle_wire::proto;
 
@@ -63,11 +63,6 @@ impl View {
     pub fn node(&self, id: &NodeId) -> Option<NodeView> {
         let link = self.0.nodes.read().find(id)?.clone();
         Some(describe(&self.0, &link))
-    }
-
-    /// What the node said that it ran, at its last heartbeat.
-    pub fn running_on(&self, id: &NodeId) -> Vec<ContainerId> {
-        self.0.nodes.read().find(id).map(|link| link.state.lock().running().to_vec()).unwrap_or_default()
     }
 }
 
