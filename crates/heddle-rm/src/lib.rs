@@ -29,7 +29,6 @@ mod term;
 #[cfg(test)]
 mod tests;
 mod tokens;
-mod tracking;
 mod uploads;
 mod view;
 mod waiting;
@@ -45,11 +44,10 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use crate::meters::{ConfiguredQueue, ConfiguredQueues, Histogram, Meters};
+pub use crate::meters::{Histogram, Meters};
 pub use crate::seat::{Addresses, Seat, Tenure};
 use crate::term::Running;
 pub use crate::term::TermError;
-pub use crate::tracking::Tracking;
 pub use crate::view::*;
 pub use crate::waiting::{QueueWaits, Reason, Waiting, WaitingApp};
 

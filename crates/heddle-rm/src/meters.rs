@@ -1,10 +1,9 @@
 //! What the RM measures of itself. It is written once a turn, whatever the number of grants.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use heddle_model::AppState;
-use heddle_sched::{Name, QueueBook, QueueShare, Served};
+use heddle_sched::Served;
 
 use crate::View;
 
@@ -26,19 +25,6 @@ pub struct Meters {
     pub busy: Duration,
     /// Indexed by [`AppState`]. Rejected apps count as failed.
     ended: [u64; AppState::ALL.len()],
-}
-
-/// The queues that are in the files, parents first.
-pub struct ConfiguredQueues {
-    pub queues: Vec<ConfiguredQueue>,
-    /// How many others there are: made on demand or for a reservation, or beyond the limit.
-    pub others: usize,
-}
-
-pub struct ConfiguredQueue {
-    pub book: QueueBook,
-    /// By label: that of no label, then those where it has or wants something.
-    pub shares: Vec<(Name, QueueShare)>,
 }
 
 impl Histogram {
@@ -98,25 +84,5 @@ impl View {
     /// How long the core has left its mail unread. It takes no lock that a stuck core could hold.
     pub fn backlog(&self) -> Duration {
         self.0.inbox.urgent_since().map_or(Duration::ZERO, |since| since.elapsed())
-    }
-
-    /// It stops once it has `most_shares` shares. Users cannot add to these queues, as they can to the others.
-    pub fn configured_queues(&self, most_shares: usize) -> ConfiguredQueues {
-        let books = self.0.books.read();
-        let (mut queues, mut due, mut room) = (Vec::new(), VecDeque::from([books.root()]), most_shares);
-        while let Some(key) = due.pop_front().filter(|_| room > 0) {
-            let book = books.queue(key);
-            let all = books.partitions().map(|(id, partition)| (&partition.label, book.share_in(id)));
-            let matters = |(label, share): &(&Name, &QueueShare)| {
-                label.is_empty() || share.capacity > 0.0 || share.used.containers > 0 || share.pending.containers > 0
-            };
-            let shares: Vec<_> =
-                all.filter(matters).take(room).map(|(label, share)| (label.clone(), share.clone())).collect();
-            room -= shares.len();
-            queues.push(ConfiguredQueue { book: book.clone(), shares });
-            let is_configured = |child: &QueueBook| !child.on_demand && child.reserved.is_none();
-            due.extend(book.children.iter().filter(|&&child| is_configured(books.queue(child))));
-        }
-        ConfiguredQueues { others: books.queues().count() - queues.len(), queues }
     }
 }

@@ -2,6 +2,7 @@
 
 mod app;
 mod caller;
+mod configured;
 mod containers;
 mod labels;
 mod load;
@@ -12,6 +13,7 @@ mod query;
 mod reservations;
 mod tokens;
 mod totals;
+mod tracking;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -24,6 +26,7 @@ use heddle_sched::{
 
 pub use self::app::{AppUsage, AppView, AttemptView};
 pub use self::caller::{Caller, Declined, DeclinedKind};
+pub use self::configured::{ConfiguredQueue, ConfiguredQueues};
 pub use self::containers::{ContainerEnd, ContainerList, ContainerView};
 pub use self::load::ClusterLoad;
 pub use self::nodes::{NodeAddress, NodeRows, NodeView, Utilization};
@@ -32,6 +35,7 @@ pub use self::query::{AppPage, AppQuery, AppRows};
 pub use self::reservations::{ReservationQuery, ReservationReport};
 pub use self::tokens::IssuedToken;
 pub use self::totals::{AppCounts, ClusterTotals, NodeCounts};
+pub use self::tracking::Tracking;
 use crate::cluster::Cluster;
 
 #[derive(Clone)]

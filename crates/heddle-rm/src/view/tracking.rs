@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use heddle_model::{AppId, AppState, NodeState};
 
-use crate::View;
+use super::View;
 use crate::nodes::NodeLink;
 
 /// The URLs are the AM's own words, unchecked.
