@@ -26,6 +26,7 @@ use crate::meters::Meters;
 use crate::nodes::NodeTable;
 use crate::racks::RackScript;
 use crate::stored::{Entry, Journal, LabelKeeper, Origin, Roster};
+use crate::text::tail;
 use crate::tokens::{Delegations, Renewals};
 use crate::waiting::Sampler;
 
@@ -123,6 +124,6 @@ impl Cluster {
         if diagnostics.len() <= limit {
             return diagnostics;
         }
-        format!("...{}", &diagnostics[diagnostics.ceil_char_boundary(diagnostics.len() - limit)..])
+        format!("...{}", tail(&diagnostics, limit))
     }
 }

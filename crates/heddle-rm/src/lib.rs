@@ -28,6 +28,7 @@ mod stored;
 mod term;
 #[cfg(test)]
 mod tests;
+mod text;
 mod tokens;
 mod uploads;
 mod view;

@@ -7,6 +7,8 @@ use heddle_core::Exit;
 use heddle_model::{ExitStatus, Serial, Time};
 use heddle_sched::{NodeKey, Spec, Usage};
 
+use crate::text::tail;
+
 /// Failures have a list of their own, so that no number of successes pushes one out.
 const FAILED_KEPT: usize = 64;
 /// The first failures often explain the later ones, so these stay.
@@ -51,8 +53,8 @@ impl History {
             list.remove(oldest);
             self.forgotten += 1;
         }
-        let tail = || text[text.ceil_char_boundary(text.len().saturating_sub(DIAGNOSTICS_BYTES))..].into();
-        let (serial, diagnostics) = (exit.container.into(), (!text.is_empty()).then(tail));
+        let (serial, diagnostics) =
+            (exit.container.into(), (!text.is_empty()).then(|| tail(text, DIAGNOSTICS_BYTES).into()));
         list.push_back(Past { serial, node, spec: spec.clone(), granted_at, ended_at: now, status, diagnostics });
     }
 

@@ -116,6 +116,16 @@ impl Cluster {
     }
 }
 
+/// A filter that lists nothing allows all.
+pub(crate) fn allows<T>(listed: &[T], matches: impl Fn(&T) -> bool) -> bool {
+    listed.is_empty() || listed.iter().any(matches)
+}
+
+/// Whether a queue is `above`, or lies below it.
+pub(crate) fn is_within(path: &str, above: &str) -> bool {
+    path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
 fn position(record: &AppRecord) -> Position {
     (record.submitted_at, record.id())
 }

@@ -23,7 +23,7 @@ use tokio::time::timeout;
 use tokio_util::sync::DropGuard;
 
 pub(crate) use self::history::{History, Past};
-pub(crate) use self::index::{AppIndex, Found, Term};
+pub(crate) use self::index::{AppIndex, Found, Term, allows, is_within};
 pub(crate) use self::outbox::{Delivery, Outbox};
 use self::pace::Pace;
 use crate::access::AppAcls;

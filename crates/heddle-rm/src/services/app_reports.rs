@@ -12,13 +12,12 @@ use heddle_wire::{ToModel, proto};
 
 use super::listing::list;
 use crate::access::User;
-use crate::apps::{AppLink, Found, Term};
+use crate::apps::{AppLink, Found, Term, allows};
 use crate::cluster::Cluster;
 use crate::explain::is_held_back;
+use crate::text::UNKNOWN;
 use crate::view::AppView;
 
-/// Hadoop's word for a text that is not known.
-const UNKNOWN: &str = "N/A";
 /// A field of `AppsReply` and of `ContainersReply`.
 const REPORTS: u32 = 1;
 
@@ -33,6 +32,16 @@ impl AppReports<'_> {
         let link = self.cluster.apps.read().get(id).cloned();
         let found = link.and_then(|link| link.record().map(|record| (link, record)));
         found.ok_or_else(|| RpcError::app_not_found(format!("Application with id '{id}' doesn't exist in RM.")))
+    }
+
+    /// For a report, which says why an app has no AM yet.
+    pub(crate) async fn find_explained(&self, id: AppId) -> Result<Found, RpcError> {
+        let (link, mut record) = self.find(id)?;
+        if is_held_back(&record) {
+            self.cluster.freshen_waits(&link, &record).await;
+            record = link.record().unwrap_or(record);
+        }
+        Ok((link, record))
     }
 
     pub(crate) fn find_for(&self, access: proto::Access, id: AppId) -> Result<Found, RpcError> {
@@ -56,11 +65,7 @@ impl AppReports<'_> {
     }
 
     pub(super) async fn app(&self, request: &proto::AppRequest) -> Result<proto::AppReply, RpcError> {
-        let (link, mut record) = self.find(request.app.to_model()?)?;
-        if is_held_back(&record) {
-            self.cluster.freshen_waits(&link, &record).await;
-            record = link.record().unwrap_or(record);
-        }
+        let (link, record) = self.find_explained(request.app.to_model()?).await?;
         Ok(proto::AppReply { report: Some(self.report(&link, &record)) })
     }
 
@@ -141,9 +146,6 @@ impl AppReports<'_> {
     }
 
     fn passes(&self, filter: &proto::AppsRequest, record: &AppRecord) -> bool {
-        fn allows<T>(listed: &[T], matches: impl Fn(&T) -> bool) -> bool {
-            listed.is_empty() || listed.iter().any(matches)
-        }
         let within = |time: Time, from: Option<i64>, until: Option<i64>| {
             (from.unwrap_or(0)..=until.unwrap_or(i64::MAX)).contains(&time.0)
         };

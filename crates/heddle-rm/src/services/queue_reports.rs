@@ -9,7 +9,7 @@ use prost::Message;
 
 use super::app_reports::AppReports;
 use crate::access::User;
-use crate::apps::AppTable;
+use crate::apps::{AppTable, is_within};
 use crate::cluster::Cluster;
 
 /// A field of `QueueReply`, and one of `QueueReport`.
@@ -39,10 +39,8 @@ pub(super) async fn queue(apps: &AppReports<'_>, request: &proto::QueueRequest) 
     let Some(report) = report else { return Bytes::new() };
     let mut encoded = report.encode_to_vec();
     if request.with_apps() {
-        let is_below =
-            |leaf: &str| leaf.strip_prefix(report.path()).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         let listed = apps.list(APPS, usize::MAX, [], |link, record| {
-            record.key.is_some() && is_below(&record.queue) && apps.may_view(link, record)
+            record.key.is_some() && is_within(&record.queue, report.path()) && apps.may_view(link, record)
         });
         encoded.extend_from_slice(&listed.await);
     }

@@ -7,8 +7,8 @@ use heddle_model::{AppDelays, AppId, PlacementRequest, Resource};
 use heddle_sched::{Name, Row, Spec};
 use heddle_wire::{ToModel, proto};
 
-use super::asks::{self, ANY, Asker};
-use super::submit::{master_asks, plain_parts};
+use super::asks::{ANY, Asker};
+use super::submit::{master_asks, plain_parts, rows_of};
 use crate::access::Destination;
 use crate::cluster::Cluster;
 
@@ -58,6 +58,5 @@ fn master_rows(asker: &Asker, context: &proto::Submission) -> Result<Vec<Row>, S
     let size = asker.size(Some(&asked)).unwrap_or_else(|_| as_asked());
     let label: Name = asker.label(any.label.as_deref()).unwrap_or_default();
     let spec = Spec { size, label, request: any.request_id(), master: true, ..Spec::default() };
-    let row = |ask| Row { spec: spec.clone(), place: asks::place(ask), count: 1, relax: ask.relax_locality() };
-    Ok(wanted.iter().map(row).collect())
+    Ok(rows_of(&wanted, &spec))
 }

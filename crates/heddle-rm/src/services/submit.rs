@@ -182,6 +182,11 @@ pub(super) fn master_asks(context: &proto::Submission) -> Cow<'_, [proto::Ask]> 
     }
 }
 
+pub(super) fn rows_of(master_asks: &[proto::Ask], spec: &Spec) -> Vec<Row> {
+    let row = |ask| Row { spec: spec.clone(), place: asks::place(ask), count: 1, relax: ask.relax_locality() };
+    master_asks.iter().map(row).collect()
+}
+
 fn read_master_rows(asker: &Asker, context: &proto::Submission) -> Result<Vec<Row>, RpcError> {
     let wanted = &*master_asks(context);
     asks::check_rows(0, wanted)?;
@@ -198,8 +203,7 @@ fn read_master_rows(asker: &Asker, context: &proto::Submission) -> Result<Vec<Ro
         ));
     };
     let spec = Spec { priority: 0, master: true, ..asker.row(any)?.spec };
-    let row = |ask| Row { spec: spec.clone(), place: asks::place(ask), count: 1, relax: ask.relax_locality() };
-    Ok(wanted.iter().map(row).collect())
+    Ok(rows_of(wanted, &spec))
 }
 
 fn read_tags(cluster: &Cluster, tags: &[String]) -> Result<Vec<String>, RpcError> {

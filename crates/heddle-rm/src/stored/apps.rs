@@ -12,9 +12,8 @@ use prost::Message;
 
 use super::{Entry, Journal};
 use crate::cluster::Cluster;
+use crate::text::{UNKNOWN, tail};
 
-/// Hadoop's word for a text that is not known.
-pub(super) const UNKNOWN: &str = "N/A";
 /// A text may take this fraction of a record, and a submission all but twice that.
 const TEXT_SHARE: usize = 16;
 
@@ -161,8 +160,6 @@ pub(super) fn write_attempt(cluster: &Cluster, record: &AppRecord, at: usize) ->
     attempt.encode_to_vec().into()
 }
 
-/// Keeps the end, where the cause usually is.
 fn cut(cluster: &Cluster, text: &str) -> String {
-    let most = cluster.max_record_bytes / TEXT_SHARE;
-    text[text.ceil_char_boundary(text.len().saturating_sub(most))..].to_owned()
+    tail(text, cluster.max_record_bytes / TEXT_SHARE).to_owned()
 }

@@ -11,9 +11,9 @@ use heddle_wire::token::SigningKey;
 use heddle_wire::{ToModel, proto};
 use prost::Message;
 
-use super::apps::UNKNOWN;
 use crate::cluster::Cluster;
 use crate::services::recall_submission;
+use crate::text::UNKNOWN;
 use crate::tokens::stored_client_key;
 
 pub(super) struct Recalled {

@@ -11,7 +11,6 @@ use super::{Caller, Declined, NodeAddress};
 use crate::access::User;
 use crate::apps::AppLink;
 use crate::cluster::Cluster;
-use crate::explain::is_held_back;
 use crate::services::format_time;
 
 pub struct AppView {
@@ -78,11 +77,7 @@ pub struct AttemptView {
 impl Caller {
     /// Anyone may see that an app exists, whose it is and how it stands.
     pub async fn app(&self, id: AppId) -> Result<AppView, Declined> {
-        let (link, mut record) = self.reports().find(id)?;
-        if is_held_back(&record) {
-            self.cluster.freshen_waits(&link, &record).await;
-            record = link.record().unwrap_or(record);
-        }
+        let (link, record) = self.reports().find_explained(id).await?;
         Ok(self.cluster.describe(&self.user, &link, &record))
     }
 

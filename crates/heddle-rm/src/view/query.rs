@@ -8,7 +8,7 @@ use heddle_core::AppRecord;
 use heddle_model::{AppId, AppState, FinalStatus, Time};
 
 use super::{AppView, Caller};
-use crate::apps::{Found, Term};
+use crate::apps::{Found, Term, allows, is_within};
 
 /// An app must pass every filter. It passes a list that is empty, or that has any value of its own.
 ///
@@ -93,9 +93,6 @@ impl AppQuery {
     }
 
     fn passes(&self, record: &AppRecord) -> bool {
-        fn allows<T>(listed: &[T], matches: impl Fn(&T) -> bool) -> bool {
-            listed.is_empty() || listed.iter().any(matches)
-        }
         let submission = &record.submission;
         allows(&self.states, |&state| state == record.state)
             && allows(&self.tags, |tag| submission.tags.iter().any(|own| own.eq_ignore_ascii_case(tag)))
@@ -122,10 +119,6 @@ impl Iterator for AppRows {
 }
 
 impl ExactSizeIterator for AppRows {}
-
-fn is_within(path: &str, above: &str) -> bool {
-    path.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
-}
 
 fn mentions(record: &AppRecord, lower_case: &str) -> bool {
     let submission = &record.submission;

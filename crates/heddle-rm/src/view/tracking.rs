@@ -6,6 +6,7 @@ use heddle_model::{AppId, AppState, NodeState};
 
 use super::View;
 use crate::nodes::NodeLink;
+use crate::text::UNKNOWN;
 
 /// The URLs are the AM's own words, unchecked.
 #[derive(Debug, PartialEq, Eq)]
@@ -25,7 +26,7 @@ impl View {
         let record = state.record()?;
         let registered = record.attempt().and_then(|attempt| Some(&attempt.endpoint.as_ref()?.tracking_url));
         let given =
-            |url: Option<&String>| url.map(|url| url.trim().to_owned()).filter(|url| !["", "N/A"].contains(&&**url));
+            |url: Option<&String>| url.map(|url| url.trim().to_owned()).filter(|url| !["", UNKNOWN].contains(&&**url));
         Some(match record.state {
             AppState::Accepted => Tracking::Absent,
             AppState::Running => {

@@ -14,6 +14,7 @@ use zookeeper_client::{self as zk, Acl, Client};
 
 use super::layout::Layout;
 use super::session::{self, at, persistent};
+use super::unless_missing;
 use crate::Error;
 
 const FORMAT: &[u8] = b"1";
@@ -158,10 +159,7 @@ async fn read(client: &Client, path: &str) -> Result<Option<(Vec<u8>, zk::Stat)>
 }
 
 fn absent_as_none<T>(outcome: Result<T, zk::Error>, path: &str) -> Result<Option<T>, Error> {
-    match outcome {
-        Err(zk::Error::NoNode) => Ok(None),
-        outcome => outcome.map(Some).map_err(at(path)),
-    }
+    unless_missing(outcome).map_err(at(path))
 }
 
 /// By the number at the id's end.
