@@ -1,4 +1,4 @@
-//! What the RM knows, for readers outside this crate. Each read gives a copy, so no reader can hold up the core.
+//! What the RM knows, for readers outside this crate. Each read gives a copy, so no reader keeps a lock.
 
 mod app;
 mod caller;

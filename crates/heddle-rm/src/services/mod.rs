@@ -1,4 +1,4 @@
-//! The four RPC ports. Messages become model values here, and go no further.
+//! The four RPC ports. Messages become model values here, so that the core sees none.
 
 mod admin;
 mod allocate;
