@@ -305,6 +305,11 @@ impl QueuePolicy {
         }
     }
 
+    /// Whether it has no children, and can get none.
+    pub fn is_leaf(&self) -> bool {
+        self.children.is_empty() && !self.is_parent && self.on_demand.is_none()
+    }
+
     pub fn may_use(&self, label: &str) -> bool {
         label.is_empty() || self.labels.as_ref().is_none_or(|labels| labels.iter().any(|own| own == label))
     }

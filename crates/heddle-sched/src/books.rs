@@ -10,7 +10,6 @@ use smallvec::SmallVec;
 use crate::labels::Partition;
 use crate::meters::{Demand, Turnover};
 use crate::queues::QueueNames;
-use crate::refresh::is_leaf;
 use crate::reservations::Reserved;
 use crate::scale::{Rules, Scale};
 use crate::tracked::Tracked;
@@ -156,7 +155,7 @@ impl AddAssign for Usage {
 
 impl QueueBook {
     pub fn is_leaf(&self) -> bool {
-        self.children.is_empty() && is_leaf(&self.policy)
+        self.children.is_empty() && self.policy.is_leaf()
     }
 
     /// Its share of the nodes that have no label.
@@ -195,7 +194,7 @@ impl QueueBook {
     }
 
     pub(crate) fn own_part(policy: &QueuePolicy) -> Arc<QueuePolicy> {
-        Arc::new(QueuePolicy { children: Vec::new(), is_parent: !is_leaf(policy), ..policy.clone() })
+        Arc::new(QueuePolicy { children: Vec::new(), is_parent: !policy.is_leaf(), ..policy.clone() })
     }
 
     pub(crate) fn user_weight(&self, user: &str) -> f64 {

@@ -52,7 +52,7 @@ impl Scheduler {
         if is_capacity && !queue.on_demand && !queue.policy.maximum_allocation.fits_in(&new.maximum_allocation) {
             return Err(Refusal::SmallerContainers(queue.path.clone()));
         }
-        if queue.is_leaf() && !is_leaf(new) {
+        if queue.is_leaf() && !new.is_leaf() {
             self.check_may_go(key, "become a parent")?;
         }
         let by_name = by_name(new);
@@ -88,7 +88,7 @@ impl Scheduler {
             SchedulerKind::Capacity => queue.on_demand,
             SchedulerKind::Fair => queue.on_demand || queue.apps > 0,
         };
-        is_kept && !is_leaf(parent) && (queue.apps > 0 || parent.on_demand.is_some())
+        is_kept && !parent.is_leaf() && (queue.apps > 0 || parent.on_demand.is_some())
     }
 
     fn replace_queue(&mut self, key: QueueKey, new: &QueuePolicy) {
@@ -130,10 +130,6 @@ impl Scheduler {
         (queue.policy, queue.children) = (QueueBook::own_part(new), [children, unlisted].concat().into());
         self.note_if_idle(key);
     }
-}
-
-pub(crate) fn is_leaf(policy: &QueuePolicy) -> bool {
-    policy.children.is_empty() && !policy.is_parent && policy.on_demand.is_none()
 }
 
 fn by_name(parent: &QueuePolicy) -> HashMap<&str, &QueuePolicy> {

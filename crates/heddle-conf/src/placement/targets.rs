@@ -37,7 +37,7 @@ impl<'a> Targets<'a> {
         let path = [&[self.full_path(first)?], rest].concat().join(".");
         let on_demand =
             |levels_up: usize| self.by_path.get(path.rsplitn(levels_up + 1, '.').nth(levels_up)?)?.on_demand.as_ref();
-        match (self.by_path.get(&path).map(|queue| is_leaf(queue)), variable_at) {
+        match (self.by_path.get(&path).map(|queue| queue.is_leaf()), variable_at) {
             (Some(true), None) | (Some(false), Some(_)) => Ok(()),
             (Some(false), None) => Err(format!("{path} is a parent queue; name a leaf")),
             (Some(true), Some(_)) => Err(format!("{path} is a leaf, so no queue can be below it; name a parent")),
@@ -64,8 +64,4 @@ impl<'a> Targets<'a> {
     fn has_parent(&self, path: &str) -> bool {
         path.rsplit_once('.').is_some_and(|(parent, _)| self.by_path.contains_key(parent))
     }
-}
-
-fn is_leaf(queue: &QueuePolicy) -> bool {
-    queue.children.is_empty() && !queue.is_parent && queue.on_demand.is_none()
 }
