@@ -88,8 +88,8 @@ impl StageOrder {
 }
 
 impl Terms {
-    pub const MASTERS: &str = "heddle.ams";
-    pub const OPS: &str = "heddle.ops";
+    const MASTERS: &str = "heddle.ams";
+    const OPS: &str = "heddle.ops";
 
     pub fn of(name: &str) -> Result<Terms, BadTerm> {
         let mut terms = Terms::default();

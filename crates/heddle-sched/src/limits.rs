@@ -48,9 +48,8 @@ pub struct UserStanding {
     pub weight: f64,
     pub used: Resource,
     pub masters: Resource,
-    /// A fair file has neither of these limits.
+    /// A fair file has none.
     pub limit: Option<Resource>,
-    pub master_limit: Option<Resource>,
     /// The RM's work for them since they last had no app here.
     pub ops: u64,
 }
@@ -140,7 +139,6 @@ impl Books {
                 used: user.shares[DEFAULT_PARTITION].used,
                 masters: user.shares[DEFAULT_PARTITION].masters,
                 limit: self.limit_of(user.queue, key, DEFAULT_PARTITION, Among::Active),
-                master_limit: self.user_master_limit(user.queue, user.weight, DEFAULT_PARTITION),
                 ops: user.ops,
             };
             (user.queue, standing)

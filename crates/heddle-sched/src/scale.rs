@@ -28,11 +28,7 @@ impl Rules {
     }
 
     pub(crate) fn fits(&self, size: &Resource, room: &Resource) -> bool {
-        self.counted(size).iter().zip(room.amounts()).all(|(amount, room)| amount <= room)
-    }
-
-    pub(crate) fn counted<'a>(&self, amount: &'a Resource) -> &'a [i64] {
-        &amount.amounts()[..self.width]
+        size.amounts()[..self.width].iter().zip(room.amounts()).all(|(amount, room)| amount <= room)
     }
 
     /// Applies `change` to each counted amount and its rounding step, and drops the others.

@@ -75,7 +75,7 @@ impl SigningKey {
     }
 
     /// Of at most 64 bytes, which is all that HMAC-SHA1 uses.
-    pub fn random_of(id: i32, bytes: usize) -> SigningKey {
+    fn random_of(id: i32, bytes: usize) -> SigningKey {
         SigningKey::new(id, &random_bytes::<64>()[..bytes.min(64)])
     }
 }
