@@ -20,6 +20,7 @@ mod line;
 mod max_tree;
 mod meters;
 mod nodes;
+mod notice;
 mod pass;
 mod pool;
 mod preempt;
@@ -53,8 +54,8 @@ pub use labels::Partition;
 pub use limits::{Ceiling, LeafLimits, TooLarge, UserStanding};
 pub use meters::{Demand, Served, Turnover};
 pub use nodes::NodeFacts;
+pub use notice::Notice;
 pub use pass::Progress;
-pub use preempt::Notice;
 pub use refusal::Refusal;
 pub use reservations::Reserved;
 

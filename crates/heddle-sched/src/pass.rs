@@ -8,7 +8,7 @@ use crate::asks::AskId;
 use crate::books::Usage;
 use crate::containers::Grant;
 use crate::line::Head;
-use crate::preempt::Notice;
+use crate::notice::Notice;
 use crate::rank::Rank;
 use crate::search::{Found, Site};
 use crate::seats::Parked;

@@ -1,4 +1,4 @@
-//! Why the scheduler turned something down. Nothing has changed when it does.
+//! Why the scheduler turned something down. Nothing has changed, except that a refused app's queue may have been made.
 
 use std::sync::Arc;
 

@@ -16,7 +16,7 @@ use self::accounts::{Accounts, Pace};
 use self::mailbox::Mailbox;
 use crate::apps::Stage;
 use crate::asks::{Place, Row};
-use crate::preempt::Notice;
+use crate::notice::Notice;
 use crate::tracked::Marks;
 use crate::{AppKey, QueueKey, Scheduler};
 

@@ -10,28 +10,14 @@ mod round;
 mod victims;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use heddle_model::{AppId, ContainerId, PreemptionPolicy, Serial, Time};
+use heddle_model::{ContainerId, PreemptionPolicy, Serial, Time};
 use rustc_hash::FxHashMap;
 
 use self::round::{Plan, Round};
 use crate::asks::Ask;
-use crate::containers::{Ended, Spec};
 use crate::explain::NoPreemption;
-use crate::{AppKey, NodeKey, QueueKey, Scheduler};
-
-/// What the scheduler has done besides granting.
-pub enum Notice {
-    /// The container has been killed, as by [`Scheduler::kill_container`].
-    Preempted(ContainerId, Ended),
-    /// All of the app's containers that are now marked to be killed.
-    Warned(AppId, Vec<ContainerId>),
-    /// So many containers of an impatient ask could not be placed, and it has been dropped.
-    Rejected(AppId, Arc<Spec>, u32),
-    /// The app's call or submission now waits for bandwidth, or no longer does.
-    Held(AppId, bool),
-}
+use crate::{AppKey, NodeKey, Notice, QueueKey, Scheduler};
 
 #[derive(Default)]
 pub(crate) struct Preemption {
