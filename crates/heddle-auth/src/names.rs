@@ -52,7 +52,7 @@ static RULE: LazyLock<Regex> = LazyLock::new(|| {
 });
 static PART: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$([0-9]*)"));
 /// Java's way to quote in a pattern, which Cloudera's rules use.
-static QUOTED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\\Q(.*?)\\E").expect("the pattern is sound"));
+static QUOTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"\\Q(.*?)\\E"));
 
 impl NameRules {
     pub fn parse(text: &str, is_lenient: bool) -> Result<NameRules, BadRule> {

@@ -1,6 +1,8 @@
 //! Between messages and the model. Going out is `From`; coming in is [`ToModel`], which can fail.
 
-use heddle_model::{AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState, StageOrder};
+use heddle_model::{
+    AppId, AppState, AttemptId, AttemptState, ContainerId, FinalStatus, NodeId, NodeState, StageOrder, UploadState,
+};
 
 use crate::proto;
 
@@ -154,3 +156,7 @@ same_variants!(FinalStatus => proto::FinalStatus: Undefined Succeeded Failed Kil
 same_variants!(proto::FinalStatus => FinalStatus: Undefined Succeeded Failed Killed Ended);
 same_variants!(StageOrder => proto::StageOrder: Any All InOrder InOrderWithoutGaps);
 same_variants!(proto::StageOrder => StageOrder: Any All InOrder InOrderWithoutGaps);
+same_variants!(UploadState => proto::LogAggregation:
+    Disabled NotStarted Running RunningWithFailure Succeeded Failed TimedOut);
+same_variants!(proto::LogAggregation => UploadState:
+    Disabled NotStarted Running RunningWithFailure Succeeded Failed TimedOut);

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use bytes::Bytes;
-use heddle_auth::{Denied, Exchange, Gate, Identity, Mechanism, Proof, Protection, Session, Step, audit};
+use heddle_auth::{Denied, Exchange, Gate, Identity, Mechanism, OwnKeys, Proof, Protection, Session, Step, audit};
 
 use super::frame::{self, Outgoing, Preamble, call_id};
 use super::sasl::digest::{self, Challenge};
@@ -108,6 +108,11 @@ impl<'a, S: Service> Handshake<'a, S> {
         }
     }
 
+    /// `None` where the port takes no Kerberos logins.
+    fn kerberos_keys(&self) -> Option<&'a OwnKeys> {
+        self.secure_gate().and_then(Gate::keys).filter(|_| self.methods().contains(&kerberos::METHOD))
+    }
+
     fn offer(&self) -> Progress<S> {
         let methods = self.methods();
         // A client that holds any token opens with SASL. An immediate success tells it to use its name instead.
@@ -115,16 +120,14 @@ impl<'a, S: Service> Handshake<'a, S> {
             return success(None, None, Login::Unproven);
         }
         let challenge = methods.contains(&digest::METHOD).then(Challenge::random);
-        let keys = self.secure_gate().and_then(Gate::keys).filter(|_| methods.contains(&kerberos::METHOD));
         let offers = challenge.iter().map(|challenge| challenge.offer(self.protection()));
-        let offers = offers.chain(keys.map(|keys| kerberos::offer(&keys.principal))).collect();
+        let offers = offers.chain(self.kerberos_keys().map(|keys| kerberos::offer(&keys.principal))).collect();
         Progress::Continue(reply(SaslStep::Negotiate, None, offers), None, Stage::Choice(challenge))
     }
 
     async fn take_choice(&self, challenge: Option<Challenge>, sasl: &proto::Sasl) -> Result<Progress<S>, Fatal> {
         let [picked] = &sasl.offers[..] else { return Err(Fatal::bad_header("The client must pick one mechanism")) };
-        let keys = self.secure_gate().and_then(Gate::keys).filter(|_| self.methods().contains(&kerberos::METHOD));
-        match (&*picked.method, &*picked.mechanism, challenge, keys) {
+        match (&*picked.method, &*picked.mechanism, challenge, self.kerberos_keys()) {
             (digest::METHOD, digest::MECHANISM, Some(challenge), _) => self.take_answer(challenge, sasl.payload()),
             (kerberos::METHOD, kerberos::MECHANISM, _, Some(keys)) => {
                 self.take_kerberos_token(keys.acceptor.begin(Mechanism::Kerberos), sasl.payload()).await
