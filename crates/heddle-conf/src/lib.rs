@@ -34,7 +34,6 @@ mod security;
 mod spelling;
 mod store;
 mod text;
-mod traits;
 mod unsupported;
 mod web;
 mod write;

@@ -3,6 +3,7 @@
 pub(crate) mod auxiliary;
 pub(crate) mod executor;
 pub(crate) mod isolation;
+mod traits;
 pub(crate) mod usage;
 
 use std::collections::BTreeMap;
@@ -19,7 +20,6 @@ use crate::problem::{ConfError, Loaded, Source};
 use crate::reader::{Reader, SITE_FILES};
 use crate::resources::{self, TYPES_FILE};
 use crate::security::SecuritySettings;
-use crate::traits;
 use crate::unsupported::Trigger::True;
 use crate::unsupported::{self, Feature};
 use crate::web::WebAccess;
@@ -211,8 +211,7 @@ impl NodeRecovery {
         if reader.text(Self::FOLDER_KEY).is_none_or(|text| text.is_empty()) {
             reader.error(Self::FOLDER_KEY, "names no folder");
         }
-        let folder = reader.path(Self::FOLDER_KEY)?;
-        let folder = path::absolute(&folder).unwrap_or(folder);
+        let folder = absolute(reader.path(Self::FOLDER_KEY)?);
         Some(NodeRecovery { folder, source: reader.source(Self::FOLDER_KEY), is_supervised })
     }
 }
@@ -272,6 +271,10 @@ impl NodeSettings {
 
 fn nm(name: &str) -> String {
     format!("{PREFIX}{name}")
+}
+
+fn absolute(path: PathBuf) -> PathBuf {
+    path::absolute(&path).unwrap_or(path)
 }
 
 fn tracker(reader: &mut Reader) -> TrackerSettings {

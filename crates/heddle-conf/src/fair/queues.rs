@@ -1,7 +1,6 @@
 //! Turns an allocation file's queues into policies, with defaults and inheritance.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use heddle_model::{
     Acl, Amount, OnDemand, Ordering, PlanPolicy, QueuePolicy, QueuePreemption, Resource, SchedulerKind,
@@ -168,12 +167,11 @@ fn maxima(amounts: Amounts) -> [Amount; Resource::MAX_TYPES] {
 }
 
 fn preemption(queue: &Queue, inherited: QueuePreemption) -> QueuePreemption {
-    let timeout = |own: Option<Option<Duration>>, inherited: Option<Duration>| own.unwrap_or(inherited);
     QueuePreemption {
         gives_to_others: inherited.gives_to_others && !queue.protected,
         within: false,
-        minimum_share_timeout: timeout(queue.minimum_share_timeout, inherited.minimum_share_timeout),
-        fair_share_timeout: timeout(queue.fair_share_timeout, inherited.fair_share_timeout),
+        minimum_share_timeout: queue.minimum_share_timeout.unwrap_or(inherited.minimum_share_timeout),
+        fair_share_timeout: queue.fair_share_timeout.unwrap_or(inherited.fair_share_timeout),
         fair_share_threshold: queue.fair_share_threshold.unwrap_or(inherited.fair_share_threshold).clamp(0.0, 1.0),
     }
 }

@@ -1,9 +1,9 @@
 //! The auxiliary services: which one the NM runs itself, and which need a JVM.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use super::{NodeRecovery, is_variable_name, nm};
+use super::{NodeRecovery, absolute, is_variable_name, nm};
 use crate::address::Address;
 use crate::problem::quoted;
 use crate::reader::Reader;
@@ -142,7 +142,6 @@ fn shuffle(reader: &mut Reader, name: String, host: String) -> ShuffleSettings {
 fn read_jvm(reader: &mut Reader, services: Vec<(String, String)>, recovery: Option<&NodeRecovery>) -> JvmSettings {
     let options = reader.text("heddle.nodemanager.aux-jvm.opts").unwrap_or_default();
     let class_path = reader.list(JvmSettings::CLASS_PATH_KEY).filter(|items| !items.is_empty());
-    let absolute = |path: PathBuf| path::absolute(&path).unwrap_or(path);
     JvmSettings {
         services,
         java: reader.path(JvmSettings::JAVA_KEY),

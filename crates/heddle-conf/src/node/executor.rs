@@ -1,8 +1,8 @@
 //! As whom containers run.
 
-use std::path::{self, PathBuf};
+use std::path::PathBuf;
 
-use super::nm;
+use super::{absolute, nm};
 use crate::problem::Source;
 use crate::reader::Reader;
 use crate::security::is_kerberos;
@@ -63,8 +63,4 @@ impl ExecutorSettings {
             conf_folder: absolute(reader.folder().to_owned()),
         })
     }
-}
-
-fn absolute(path: PathBuf) -> PathBuf {
-    path::absolute(&path).unwrap_or(path)
 }

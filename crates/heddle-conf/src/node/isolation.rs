@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use heddle_model::ResourceTypes;
 
-use super::nm;
+use super::{cpu_percent, nm};
 use crate::problem::{Source, quoted};
 use crate::reader::Reader;
 use crate::unsupported::Trigger::{OtherThan, True};
@@ -145,7 +145,7 @@ fn switch(reader: &mut Reader, key: &str) -> Option<Source> {
 fn cgroups(reader: &mut Reader) -> Option<CgroupSettings> {
     let key = |name: &str| nm(&format!("linux-container-executor.cgroups.{name}"));
     let is_strict = reader.boolean(&key("strict-resource-usage")).unwrap_or(false);
-    let percent = reader.integer(&nm("resource.percentage-physical-cpu-limit"), 1..=100).unwrap_or(100);
+    let percent = cpu_percent(reader);
     let by_handler = reader.text(HANDLER).filter(|class| class.eq_ignore_ascii_case(CGROUPS_HANDLER));
     let cpu = switch(reader, &nm("resource.cpu.enabled")).or(by_handler.map(|_| reader.source(HANDLER)));
     let cpu = cpu.map(|source| CpuLimits { source, is_strict, percent });

@@ -13,7 +13,7 @@ const ATTRIBUTES: &str = "yarn.nodemanager.node-attributes.provider";
 const ATTRIBUTE_PREFIX: &str = "nm.yarn.io";
 
 /// The amounts under `yarn.nodemanager.resource-type`. Those that are not given are zero.
-pub(crate) fn amounts(reader: &mut Reader, types: &ResourceTypes) -> Resource {
+pub(super) fn amounts(reader: &mut Reader, types: &ResourceTypes) -> Resource {
     let mut amounts = Resource::ZERO;
     for key in reader.keys_under(AMOUNTS) {
         let name = &key[AMOUNTS.len()..];
@@ -29,7 +29,7 @@ pub(crate) fn amounts(reader: &mut Reader, types: &ResourceTypes) -> Resource {
     amounts
 }
 
-pub(crate) fn label(reader: &mut Reader) -> Option<String> {
+pub(super) fn label(reader: &mut Reader) -> Option<String> {
     let key = format!("{LABELS}.configured-node-partition");
     let parse = |text: &str| (text.is_empty() || is_name(text, "-_")).then(|| text.to_owned());
     let expected = "a label of at most 255 letters, digits, '-' and '_'";
@@ -37,7 +37,7 @@ pub(crate) fn label(reader: &mut Reader) -> Option<String> {
 }
 
 /// `name,STRING,value:name,STRING,value`
-pub(crate) fn attributes(reader: &mut Reader) -> Option<Vec<(String, String)>> {
+pub(super) fn attributes(reader: &mut Reader) -> Option<Vec<(String, String)>> {
     let one = |text: &str| match text.split(',').map(str::trim).collect::<Vec<_>>()[..] {
         [name, "STRING", value] if is_name(name, "-_") && (value.is_empty() || is_name(value, "-_.")) => {
             Some((format!("{ATTRIBUTE_PREFIX}/{name}"), value.to_owned()))
