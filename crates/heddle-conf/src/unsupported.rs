@@ -80,14 +80,14 @@ const IGNORED_BY_RM: &[Feature] = &[
         "groups from somewhere other than the operating system",
     ),
     Feature("yarn.timeline-service.enabled", True, "the timeline service"),
-    Feature("yarn.federation.enabled", True, "federation"),
+    Feature("yarn.federation.enabled", True, "Hadoop's own federation"),
     Feature("yarn.web-proxy.address", Set, "a tracking proxy apart from the RM"),
     Feature("yarn.system-metrics-publisher.enabled", True, "the timeline service"),
     Feature("yarn.scheduler.include-port-in-node-name", True, "asks that name a node's port"),
     Feature("yarn.resourcemanager.nodemanager.minimum.version", OtherThan(&["NONE"]), "a minimum version for NMs"),
 ];
 
-/// What the RM and the NM both refuse.
+/// What every daemon refuses.
 pub(crate) fn check_daemon(reader: &mut Reader) {
     refuse(reader, REFUSED_BY_DAEMONS);
 }
