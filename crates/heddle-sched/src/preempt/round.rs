@@ -119,7 +119,10 @@ impl<'a> Round<'a> {
             {
                 self.keep_fair_shares(&waiting, starved, verdicts);
             }
-            SchedulerKind::Fair => verdicts.values_mut().for_each(|verdict| *verdict = NoPreemption::ClusterNotBusy),
+            SchedulerKind::Fair => {
+                verdicts
+                    .extend(waiting.iter().map(|&ask| (self.scheduler.asks[ask].app, NoPreemption::ClusterNotBusy)));
+            }
         }
         plans.append(&mut self.plans);
         self.work
@@ -398,5 +401,51 @@ impl<'a> Round<'a> {
         self.queues.add(book.queue, change);
         self.users.add(book.user, change);
         self.apps.add(app, change);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use heddle_model::{AppDelays, AppId, Calculator, SchedulerPolicy, Time};
+    use slotmap::SlotMap;
+
+    use super::*;
+    use crate::{NewApp, NodeFacts, Place, Row, Spec};
+
+    #[test]
+    fn an_idle_partition_does_not_explain_the_waits_in_a_full_one() {
+        let preemption = Some(PreemptionPolicy {
+            interval: Duration::from_secs(1),
+            kill_wait: Duration::ZERO,
+            observe_only: false,
+            round_budget: 1.0,
+            dead_zone: 0.0,
+            damping: 1.0,
+            utilization_threshold: 0.8,
+            within_queues: None,
+        });
+        let (kind, calculator) = (SchedulerKind::Fair, Calculator::Dominant);
+        let mut scheduler =
+            Scheduler::new(SchedulerPolicy { kind, calculator, preemption, ..Default::default() }.into());
+        scheduler.add_labels(&[("idle".into(), true)]).unwrap();
+        let node =
+            NodeFacts { host: "n".into(), rack: "/r".into(), total: Resource::new(2048, 2), ..Default::default() };
+        scheduler.set_node(SlotMap::with_key().insert(()), node);
+        let [unlabelled, _] = [(1, ""), (2, "idle")].map(|(number, label)| {
+            let (id, user, delays) = (AppId { cluster: 1, number }, "ann".into(), AppDelays::default());
+            let new = NewApp { id, user: &user, queue: "default", priority: None, tags: &[], delays: &delays };
+            let app = scheduler.add_app(&new).unwrap();
+            scheduler.begin_attempt(app, None, "");
+            let spec = Spec { size: Resource::new(1024, 1), label: label.into(), ..Spec::default() };
+            scheduler.write_rows(app, vec![Row { spec, place: Place::Any, count: 3, relax: true }]);
+            app
+        });
+        for now in [0, 1000] {
+            scheduler.advance_to(Time(now));
+            scheduler.pass(u64::MAX, &mut Vec::new());
+        }
+        assert_eq!(scheduler.explain(unlabelled)[0].preemption, Some(NoPreemption::NotOwed));
     }
 }
