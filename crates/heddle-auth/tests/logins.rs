@@ -1,12 +1,10 @@
 //! Both sides of a login, against a real KDC.
 
-mod kdc;
-
 use std::path::PathBuf;
 use std::time::Duration;
 
 use heddle_auth::{Acceptor, Initiator, KerberosError, Mechanism, Session, Step, Target};
-use kdc::{Kdc, REALM};
+use heddle_testing::{Kdc, REALM};
 
 #[tokio::test]
 #[ignore = "needs a KDC: run peers/test"]

@@ -1,5 +1,7 @@
 //! What the tests of several crates share. No program depends on it.
 
+mod kdc;
 mod ports;
 
+pub use self::kdc::{Kdc, REALM, Realm};
 pub use self::ports::{free_addresses, free_port};

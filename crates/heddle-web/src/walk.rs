@@ -4,12 +4,11 @@
 //! rule in `calls.rs` or `routes.rs`.
 
 mod calls;
-#[path = "../../heddle-auth/tests/kdc/mod.rs"]
-mod kdc;
 mod routes;
 mod world;
 
-use self::kdc::Kdc;
+use heddle_testing::Kdc;
+
 use self::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

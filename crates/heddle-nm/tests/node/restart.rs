@@ -2,7 +2,6 @@
 //! what a crash leaves.
 
 use std::fs;
-use std::net::TcpListener;
 
 use heddle_model::{ContainerId, Resource};
 use heddle_nm::{Fatal, NodeManager};
@@ -15,9 +14,9 @@ use crate::gpus::{ALLOWED, GPUS, with_gpus};
 use crate::retries::{NO_PAUSE, retried};
 use crate::rig::*;
 
-/// With a port that stays free between two runs, since connections leave from 127.0.0.1.
+/// With a port that stays the same between two runs.
 pub(crate) fn recovery() -> String {
-    let address = TcpListener::bind("127.0.0.2:0").unwrap().local_addr().unwrap();
+    let [address] = heddle_testing::free_addresses();
     format!(".recovery.enabled=true .recovery.supervised=true .recovery.dir=DIR/state .address={address}")
 }
 

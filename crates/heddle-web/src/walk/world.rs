@@ -7,13 +7,13 @@ use heddle_conf::{NodeSettings, RmSettings, write_properties};
 use heddle_model::{AppId, ContainerId, ReservationId, Resource, Time};
 use heddle_nm::NodeManager;
 use heddle_rm::ResourceManager;
+use heddle_testing::Realm;
 use heddle_wire::rpc::{Client, Login};
 use heddle_wire::{ToModel, proto, protocol};
 use prost::Message;
 use tempfile::TempDir;
 
 use super::Who;
-use super::kdc::Realm;
 use crate::Front;
 
 pub(super) struct World {

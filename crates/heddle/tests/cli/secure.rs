@@ -1,7 +1,5 @@
 //! Clusters with a real KDC. Each test runs a second time, inside its realm.
 
-#[path = "../../../heddle-auth/tests/kdc/mod.rs"]
-mod kdc;
 mod logins;
 mod swap;
 mod with_hdfs;
@@ -13,11 +11,11 @@ use std::time::Duration;
 
 use heddle_auth::Initiator;
 use heddle_conf::{ClientSettings, write_properties};
+use heddle_testing::{Kdc, REALM, Realm};
 use heddle_wire::rpc::{CallError, Login, RmClient};
 use heddle_wire::{proto, protocol};
 use prost::Message;
 
-use self::kdc::{Kdc, REALM, Realm};
 use crate::daemons::await_port;
 use crate::hdfs::wait;
 use crate::sandbox::{HEDDLE, Outcome, PORTS, Process, Sandbox};

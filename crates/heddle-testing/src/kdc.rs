@@ -1,10 +1,7 @@
-//! A real MIT KDC for one test, on loopback. The tests of other crates include this file.
-
-// Each of those uses a part of it.
-#![allow(dead_code)]
+//! A real MIT KDC for one test, on loopback.
 
 use std::ffi::OsString;
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 use std::ops::Deref;
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
@@ -14,10 +11,10 @@ use std::{env, fs, thread};
 
 use tempfile::TempDir;
 
-pub(crate) const REALM: &str = "HEDDLE.TEST";
+pub const REALM: &str = "HEDDLE.TEST";
 const INHERITED: &str = "HEDDLE_TEST_REALM";
 
-pub(crate) struct Kdc {
+pub struct Kdc {
     server: Option<Child>,
     realm: Realm,
     _folder: TempDir,
@@ -25,15 +22,14 @@ pub(crate) struct Kdc {
 
 /// The folder of a KDC's files.
 #[derive(Clone)]
-pub(crate) struct Realm(PathBuf);
+pub struct Realm(PathBuf);
 
 impl Kdc {
     /// Each name, such as `ann` or `rm/localhost`, gets a keytab and a ticket cache.
-    pub(crate) fn start(names: &[&str]) -> Kdc {
+    pub fn start(names: &[&str]) -> Kdc {
         let own = TempDir::new().unwrap();
         let mut kdc = Kdc { server: None, realm: Realm(own.path().to_owned()), _folder: own };
-        // Connections leave from 127.0.0.1, so none of them can take this port before the KDC does.
-        let address = TcpListener::bind("127.0.0.3:0").unwrap().local_addr().unwrap();
+        let [address] = crate::free_addresses();
         let folder = kdc.realm.0.display();
         let clients = format!(
             "[libdefaults]\ndefault_realm = {REALM}\nudp_preference_limit = 1\nrdns = false\ndns_lookup_kdc = false\n\
@@ -59,7 +55,7 @@ impl Kdc {
         }
         kdc.server = Some(kdc.tool("krb5kdc", "nobody").arg("-n").stderr(Stdio::null()).spawn().unwrap());
         let begun = Instant::now();
-        while TcpStream::connect(address).is_err() {
+        while TcpStream::connect(&address).is_err() {
             assert!(begun.elapsed() < Duration::from_secs(60), "the KDC did not start");
             thread::sleep(Duration::from_millis(10));
         }
@@ -70,7 +66,7 @@ impl Kdc {
     }
 
     /// The library finds its realm through the environment, so a test that calls it runs again with that set.
-    pub(crate) fn run_this_test_again(&self, name: &str) {
+    pub fn run_this_test_again(&self, name: &str) {
         let mut again = Command::new(env::current_exe().unwrap());
         again.args(["--ignored", "--exact", thread::current().name().unwrap()]);
         let output = again.envs(self.env(name)).env(INHERITED, &self.realm.0).output().unwrap();
@@ -79,31 +75,31 @@ impl Kdc {
     }
 
     /// `None` unless this is that second run.
-    pub(crate) fn inherited() -> Option<Realm> {
+    pub fn inherited() -> Option<Realm> {
         env::var_os(INHERITED).map(|folder| Realm(folder.into()))
     }
 }
 
 impl Realm {
     /// Runs one command of `kadmin`.
-    pub(crate) fn admin(&self, words: &[&str]) {
+    pub fn admin(&self, words: &[&str]) {
         run(self.tool("kadmin.local", "nobody").args(["-p", "setup"]).args(words));
     }
 
-    pub(crate) fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.join(name)
     }
 
-    pub(crate) fn keytab(&self, name: &str) -> String {
+    pub fn keytab(&self, name: &str) -> String {
         self.path(&format!("{}.keytab", name.replace('/', "-"))).display().to_string()
     }
 
-    pub(crate) fn ticket(&self, name: &str) -> PathBuf {
+    pub fn ticket(&self, name: &str) -> PathBuf {
         self.path(&format!("{}.ticket", name.replace('/', "-")))
     }
 
     /// The variables for a process, a JVM too, that has `name`'s ticket. A name that the KDC was not given has none.
-    pub(crate) fn env(&self, name: &str) -> [(&'static str, OsString); 4] {
+    pub fn env(&self, name: &str) -> [(&'static str, OsString); 4] {
         [
             ("KRB5_CONFIG", self.path("krb5.conf").into()),
             ("KRB5RCACHEDIR", self.path("replays").into()),
