@@ -93,7 +93,14 @@ impl Files {
         at.scheme() == Scheme::Hdfs && self.shared.settings.is_kerberized()
     }
 
-    /// Blocks. The services that such a token may be made out to, or none if none is needed.
+    /// Whether this is in an HDFS that the settings do not name. The client trusts its servers, and a false reply can
+    /// panic it, so such a place is for a process that nothing else depends on.
+    pub fn is_foreign_hdfs(&self, at: &Location) -> bool {
+        let default = self.locate("/").ok().filter(|root| root.scheme() == Scheme::Hdfs);
+        at.scheme() == Scheme::Hdfs && !self.hdfs().is_configured(at, default.as_ref())
+    }
+
+    /// Blocks. The services that a token for that place may be made out to, or none if none is needed.
     ///
     /// The client looks only for the first, and only in the file that `HADOOP_TOKEN_FILE_LOCATION` names.
     pub fn token_services(&self, at: &Location) -> Result<Vec<String>> {

@@ -60,6 +60,15 @@ impl Hdfs<'_> {
         Ok(Service::of(at, self.settings)?.token_services())
     }
 
+    pub(crate) fn is_configured(&self, at: &Location, default: Option<&Location>) -> bool {
+        let name_nodes =
+            |at: &Location| Service::of(at, self.settings).map_or(Vec::new(), |service| service.name_nodes);
+        let listed = self.settings.hdfs.iter().filter(|(key, _)| key.starts_with("dfs.namenode.rpc-address"));
+        let mut known = default.map_or(Vec::new(), name_nodes);
+        known.extend(listed.map(|(key, address)| (key.clone(), address.clone())));
+        name_nodes(at).iter().all(|(_, address)| known.iter().any(|(_, own)| own == address))
+    }
+
     pub(crate) async fn status(&self, at: &Location) -> Result<Status> {
         let (status, _) =
             self.call(at, Repeat::Safe, |hdfs| async move { hdfs.get_file_info(at.path()).await }).await?;
@@ -197,4 +206,17 @@ fn describe(at: &Location, status: FileStatus) -> Status {
         group: status.group,
         version: None,
     }
+}
+
+#[test]
+fn an_hdfs_is_foreign_unless_the_settings_name_it() {
+    let keys = [("dfs.ha.namenodes.pair", "a"), ("dfs.namenode.rpc-address.pair.a", "nn-a:9000")];
+    let hdfs = keys.map(|(key, value)| (key.to_owned(), value.to_owned())).into();
+    let files = crate::Files::new(FileSettings { default_fs: "hdfs://main".into(), hdfs, ..FileSettings::default() });
+    let is_foreign = |url| files.is_foreign_hdfs(&files.locate(url).unwrap());
+    assert_eq!(
+        ["/a", "hdfs://main:8020/a", "hdfs://pair/a", "hdfs://nn-a:9000/a", "file:/a"].map(is_foreign),
+        [false; 5]
+    );
+    assert_eq!(["hdfs://main:9/a", "hdfs://nn-a/a", "hdfs://other/a"].map(is_foreign), [true; 3]);
 }

@@ -1,4 +1,4 @@
-//! A fetch in a process of its own: as the user whose copy it is, with the app's token, or both.
+//! A fetch in a process of its own: as the user whose copy it is, with the app's token, or from a stranger's HDFS.
 
 use std::io;
 use std::path::Path;

@@ -82,7 +82,7 @@ impl Fetcher {
     }
 }
 
-/// Blocks. It is done inside the node unless it takes another Unix user, or a token.
+/// Blocks. It is done inside the node unless it takes another Unix user, a token, or a stranger's HDFS.
 fn run(
     fetch: &Fetch,
     root: &Path,
@@ -98,7 +98,7 @@ fn run(
     };
     made.map_err(|error| FetchError::from(error).or_full_disk(root))?;
     let token_file = asker.tokens.file_for(files, &fetch.location)?;
-    if account.is_none() && token_file.is_empty() {
+    if account.is_none() && token_file.is_empty() && !files.is_foreign_hdfs(&fetch.location) {
         return fetch.run(files, cancel);
     }
     Agent { executor, account: account.as_ref(), user: &asker.user, token_file: &token_file }.run(fetch, files, cancel)

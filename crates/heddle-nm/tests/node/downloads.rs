@@ -203,7 +203,9 @@ async fn a_range_is_the_same_whether_or_not_the_server_knows_ranges() {
 
 #[tokio::test]
 async fn a_web_port_that_is_given_as_a_name_node_fails_only_its_container() {
-    let (rig, server) = (Rig::new("heddle.files.retry-ms=0").await, Server::new().await);
+    let server = Server::new().await;
+    let rig =
+        Rig::new(&format!("fs.defaultFS=hdfs://{} heddle.files.retry-ms=0", server.0.local_addr().unwrap())).await;
     let files = vec![server.file("hdfs", "a", FileKind::File)];
     tokio::spawn(async move {
         while let Ok((mut stream, _)) = server.0.accept().await {
@@ -217,8 +219,10 @@ async fn a_web_port_that_is_given_as_a_name_node_fails_only_its_container() {
 
 #[tokio::test]
 async fn a_server_that_is_silent_or_down_is_named() {
-    let (rig, server) = (Rig::new("heddle.files.timeout-ms=500 heddle.files.retry-ms=0").await, Server::new().await);
+    let server = Server::new().await;
     let address = server.0.local_addr().unwrap();
+    let rig =
+        Rig::new(&format!("fs.defaultFS=hdfs://{address} heddle.files.timeout-ms=500 heddle.files.retry-ms=0")).await;
     let needing =
         |scheme| proto::LaunchContext { files: vec![server.file(scheme, "a", FileKind::File)], ..command("true") };
     let (http, hdfs) = (needing("http"), needing("hdfs"));

@@ -137,6 +137,10 @@ pub(crate) fn an_nm_fetches_through_a_failover(hdfs: &mut Hdfs) {
     let site = Site::start("", &hdfs.keys(), hdfs.files().as_user("ann"));
     site.fetches_every_kind("/shipped");
 
+    // A node that has not been told of this HDFS fetches from it in another process.
+    let (_, first) = hdfs.keys().into_iter().find(|(key, _)| key.ends_with("rpc-address.pair.nn0")).unwrap();
+    Site::start("", &[], hdfs.files().as_user("ann")).fetches_every_kind(&format!("hdfs://{first}/foreign"));
+
     site.write("/shipped/secret", "of Ann", 0o600);
     site.assert_ends_with(site.submit("ann", site.private("/shipped/secret"), "secret"), "printed:of Ann");
     site.assert_ends_with(site.submit("bob", site.private("/shipped/secret"), "secret"), "Permission denied: user=bob");
