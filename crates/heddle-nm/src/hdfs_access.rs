@@ -8,11 +8,12 @@ use bytes::Bytes;
 use heddle_conf::FileSettings;
 use heddle_files::{Files, Location};
 use heddle_model::AppId;
+use heddle_wire::token::HdfsToken;
 use heddle_wire::{Credentials, proto};
 use parking_lot::Mutex;
 use prost::Message;
 
-const KIND: &str = "HDFS_DELEGATION_TOKEN";
+const KIND: &str = HdfsToken::KIND;
 /// An app has one for each NameNode that it uses.
 const MAX_TOKENS: usize = 64;
 
@@ -40,6 +41,12 @@ pub(crate) struct OpenSettings {
 impl Tokens {
     pub(crate) fn of(credentials: &Credentials) -> Tokens {
         Tokens(credentials.tokens().filter(|token| token.kind == KIND).take(MAX_TOKENS).cloned().collect())
+    }
+
+    /// The RM's replacements are filed by app id, and another user may have taken the id of an app that has ended.
+    pub(crate) fn not_of_others(mut self, user: &str) -> Tokens {
+        self.0.retain(|token| !HdfsToken::from_identifier(&token.identifier).is_ok_and(|read| read.owner != user));
+        self
     }
 
     /// These, and those of `older` for other services.
@@ -79,9 +86,9 @@ impl Replacements {
     }
 
     /// The tokens to use in place of those in a launch's `credentials`.
-    pub(crate) fn over_launch(&self, app: AppId, credentials: &[u8]) -> Tokens {
+    pub(crate) fn over_launch(&self, app: AppId, user: &str, credentials: &[u8]) -> Tokens {
         let own = Tokens::of(&Credentials::read(credentials).unwrap_or_default());
-        self.0.lock().get(&app).cloned().unwrap_or_default().over(&own)
+        self.0.lock().get(&app).cloned().unwrap_or_default().not_of_others(user).over(&own)
     }
 }
 
@@ -144,6 +151,15 @@ mod tests {
     }
 
     #[test]
+    fn a_replacement_goes_only_to_its_owner() {
+        // A version, the owner, no renewer or real user, and two dates.
+        let token = proto::Token { identifier: Bytes::from_static(b"\0\x03ann\0\0\0\0"), ..Default::default() };
+        let replacements = Replacements::default();
+        replacements.set([(APP, Tokens(vec![token]))].into());
+        assert_eq!(["ann", "bob"].map(|user| replacements.over_launch(APP, user, &[]).0.len()), [1, 0]);
+    }
+
+    #[test]
     fn an_errand_gets_only_its_name_nodes_token_and_the_rms_wins_until_it_is_withdrawn() {
         let launch = credentials(&[
             ("YARN_AM_RM_TOKEN", "localhost:8020", "am"),
@@ -151,7 +167,7 @@ mod tests {
             (KIND, "ha-hdfs:main", "ha"),
         ]);
         let replacements = Replacements::default();
-        let now = || replacements.over_launch(APP, &launch.to_bytes());
+        let now = || replacements.over_launch(APP, "ann", &launch.to_bytes());
         let found = |service: &str, password: &'static str| Ok(vec![(service.to_owned(), Bytes::from(password))]);
 
         replacements.set([(APP, Tokens::of(&credentials(&[(KIND, "localhost:8020", "new")])))].into());

@@ -215,7 +215,7 @@ impl Node {
         let (id, launch) = (token.container.app(), start.launch());
         let stay = self.auxiliary.on_container_start(token, &launch.service_data);
         if let Some(uploads) = &self.uploads {
-            uploads.on_start(token, &start, self.replaced_tokens.over_launch(id, &launch.credentials));
+            uploads.on_start(token, &start, self.replaced_tokens.over_launch(id, &app.user, &launch.credentials));
         }
         self.retention.readers.add(id, &app.user, launch.acl(proto::Access::View));
         app.containers.spawn(self.leaving.clone().run_until_cancelled_owned(async move {

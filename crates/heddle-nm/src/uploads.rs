@@ -128,7 +128,7 @@ impl Uploads {
     pub(crate) fn on_new_tokens(&self, all: HashMap<AppId, Tokens>) {
         let mut apps = self.apps.lock();
         for (id, tokens) in all {
-            apps.entry(id).and_modify(|app| app.prefer(tokens));
+            apps.entry(id).and_modify(|app| app.prefer(tokens.not_of_others(&app.shipment.owner.user)));
         }
     }
 

@@ -176,7 +176,7 @@ impl Container {
 
     async fn localize(&self, files: &[FileRequest], launch: &Launch) -> Result<(Vec<Link>, Vec<Lease>), LaunchError> {
         let names = files.iter().map(|file| workspace::link_name(&file.link)).collect::<Result<Vec<_>, _>>()?;
-        let tokens = self.node.replaced_tokens.over_launch(self.id.app(), &launch.credentials);
+        let tokens = self.node.replaced_tokens.over_launch(self.id.app(), &self.user, &launch.credentials);
         let asker = Arc::new(Asker { user: self.user.clone(), tokens });
         let leases =
             lease_all(self, &asker, files.iter().map(|file| &file.source).collect(), &self.control.stopping).await;

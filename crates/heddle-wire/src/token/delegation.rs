@@ -40,6 +40,7 @@ pub struct ClientToken {
 /// What the RM needs to know of a NameNode's token.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct HdfsToken {
+    pub owner: String,
     pub renewer: String,
     pub max_date: Time,
 }
@@ -134,8 +135,8 @@ impl HdfsToken {
     pub fn from_identifier(identifier: &[u8]) -> Result<HdfsToken, BadCredentials> {
         let [0, rest @ ..] = identifier else { return Err(BadCredentials::Malformed) };
         let rest = &mut &*rest;
-        let (_owner, renewer, _real_user) = (take_item(rest)?, take_text(rest)?, take_item(rest)?);
+        let (owner, renewer, _real_user) = (take_text(rest)?, take_text(rest)?, take_item(rest)?);
         let (_issued, max_date) = (take_number(rest)?, Time(take_number(rest)?));
-        Ok(HdfsToken { renewer, max_date })
+        Ok(HdfsToken { owner, renewer, max_date })
     }
 }
