@@ -81,8 +81,9 @@ impl<'a> Tree<'a> {
         if let Some(time) = modified {
             file.set_modified(time)?;
         }
-        file.set_permissions(Permissions::from_mode(if self.public { 0o555 } else { 0o500 }))?;
-        Ok(close_everywhere(file, &path)?)
+        // Until then no other user can open it, and so none can hold up the lock.
+        let file = close_everywhere(file, &path)?;
+        Ok(file.set_permissions(Permissions::from_mode(if self.public { 0o555 } else { 0o500 }))?)
     }
 
     /// The target may be anywhere, as a Python environment's interpreter is: nothing is written through a link.
@@ -163,12 +164,14 @@ pub(super) fn inside(name: &Path) -> Result<PathBuf, FetchError> {
     Ok(name.components().filter(|part| matches!(part, Component::Normal(_))).collect())
 }
 
-/// Closes a written file, and waits until no process has it open for writing.
+/// Closes a written file, and waits until no process has it open for writing. Gives it back, open for reading.
 ///
 /// A child that another thread is starting holds a copy of every descriptor until its `exec`, and running the file
 /// meanwhile fails with ETXTBSY. A lock lasts as long as any copy, so getting a second one shows that all are closed.
-fn close_everywhere(file: File, path: &Path) -> io::Result<()> {
+fn close_everywhere(file: File, path: &Path) -> io::Result<File> {
     file.lock()?;
     drop(file);
-    File::open(path)?.lock_shared()
+    let reader = File::open(path)?;
+    reader.lock_shared()?;
+    Ok(reader)
 }
