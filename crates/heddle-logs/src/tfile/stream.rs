@@ -171,18 +171,25 @@ impl<S: Source> Stream<S> {
             self.ready = self.fetch().await?;
             return Ok(());
         };
+        let outcome = self.inflate(&mut inflater, &mut input).await;
+        // Even after an error, or the rest of the block would be read as plain bytes.
+        self.inflater = Some((inflater, input));
+        outcome
+    }
+
+    async fn inflate(&mut self, inflater: &mut Decompress, input: &mut Bytes) -> io::Result<()> {
         // A little input can stand for a thousand times as much, so other tasks get their turn here.
         tokio::task::yield_now().await;
         let (mut output, before) = (Vec::with_capacity(INFLATED_BYTES), inflater.total_in());
-        inflater.decompress_vec(&input, &mut output, FlushDecompress::None).map_err(corrupt)?;
+        inflater.decompress_vec(input, &mut output, FlushDecompress::None).map_err(corrupt)?;
         let used = (inflater.total_in() - before) as usize;
         input.advance(used);
         if output.is_empty() && input.is_empty() {
-            input = self.fetch().await?;
+            *input = self.fetch().await?;
         } else if output.is_empty() && used == 0 {
             return Err(corrupt("a compressed block ends too soon"));
         }
-        (self.ready, self.inflater) = (output.into(), Some((inflater, input)));
+        self.ready = output.into();
         Ok(())
     }
 
