@@ -152,6 +152,13 @@ impl FromStr for NodeId {
     }
 }
 
+impl ReservationId {
+    /// Spark and Flink cannot send a reservation's id, but they can name its queue, alone or by its path.
+    pub fn of_queue(queue: &str) -> Option<ReservationId> {
+        queue.trim().rsplit('.').next()?.parse().ok()
+    }
+}
+
 impl FromStr for ReservationId {
     type Err = BadId;
 

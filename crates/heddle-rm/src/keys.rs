@@ -7,8 +7,6 @@ use bytes::Bytes;
 use heddle_conf::{RmSettings, StoreKind};
 use heddle_store::{Change, Key};
 use heddle_wire::token::{KeyRing, SigningKey};
-use heddle_wire::{ToModel, proto};
-use prost::Message;
 use tokio::time::{MissedTickBehavior, interval, sleep};
 use tracing::info;
 
@@ -39,14 +37,11 @@ pub(crate) fn master_bytes(settings: &RmSettings) -> usize {
 
 /// Only the keys of AMs' tokens are stored. Nodes are given new ones as they register, and keep the old.
 pub(crate) fn store(cluster: &Cluster, ring: &KeyRing) {
-    let keys = proto::StoredMasterKeys { current: Some(ring.current().into()), next: ring.next().map(Into::into) };
-    cluster.journal.add(Entry::Ready(Change::Put(Key::MasterKeys, keys.encode_to_vec().into())));
+    cluster.journal.add(Entry::Ready(Change::Put(Key::MasterKeys, ring.to_record())));
 }
 
 pub(crate) fn recall(cluster: &Cluster, record: Bytes) -> Result<(), String> {
-    let keys = proto::StoredMasterKeys::decode(record).map_err(|error| error.to_string())?;
-    let current = keys.current.to_model().map_err(|error| error.to_string())?;
-    cluster.keys.write().master = KeyRing::rolling(current, keys.next.to_model().ok());
+    cluster.keys.write().master = KeyRing::from_record(record)?;
     Ok(())
 }
 

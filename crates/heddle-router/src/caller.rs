@@ -55,9 +55,7 @@ impl Caller {
         wish: Wish,
         booked: Option<ReservationId>,
     ) -> Result<usize, Unavailable> {
-        // Spark and Flink cannot send a reservation's id, but they can name its queue.
-        let by_name = wish.queue.trim().rsplit('.').next().and_then(|name| name.parse::<ReservationId>().ok());
-        if let Some(reservation) = by_name.or(booked)
+        if let Some(reservation) = ReservationId::of_queue(&wish.queue).or(booked)
             && let Some(member) = self.home(&reservation.to_string()).await?
         {
             return self.federation.record_home(&app.to_string(), member).await;

@@ -6,11 +6,10 @@ use std::time::{Duration, Instant};
 use heddle_conf::MemberSettings;
 use heddle_store::MemberKeys;
 use heddle_wire::federation::{DESCRIBE_LOAD, LoadReply, LoadRequest, MemberReport, Size};
+use heddle_wire::protocol;
 use heddle_wire::rpc::{Login, RmClient};
 use heddle_wire::token::{KeyRing, SigningKey};
-use heddle_wire::{ToModel, proto, protocol};
 use parking_lot::{Mutex, RwLock};
-use prost::Message;
 use tokio::time::timeout;
 use tracing::{info, warn};
 
@@ -113,10 +112,8 @@ impl Member {
         let answer =
             timeout(SHORT_PATIENCE, self.stored_keys.read()).await.map_err(|_| "its ZooKeeper does not answer")?;
         let record = answer.map_err(|error| error.to_string())?.ok_or("its state in ZooKeeper has no keys")?;
-        let keys =
-            proto::StoredMasterKeys::decode(record).map_err(|error| format!("its keys cannot be read: {error}"))?;
-        let current = keys.current.to_model().map_err(|error| format!("its keys cannot be read: {error}"))?;
-        *self.keys.write() = Some(KeyRing::rolling(current, keys.next.to_model().ok()));
+        let keys = KeyRing::from_record(record).map_err(|why| format!("its keys cannot be read: {why}"))?;
+        *self.keys.write() = Some(keys);
         Ok(())
     }
 }

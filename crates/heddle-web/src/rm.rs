@@ -19,16 +19,8 @@ mod submission;
 mod tokens;
 mod users;
 
-use axum::Router;
-use heddle_rm::View;
-
-pub(crate) use self::api::BASE;
+pub(crate) use self::api::{BASE, routes};
 pub(crate) use self::apps::{MOST_APPS, TOTAL_HEADER};
 pub(crate) use self::cluster::{cluster_info, common_info};
 pub(crate) use self::reservations::new_reservation;
 pub(crate) use self::submission::check_submissions;
-use crate::rest::Pace;
-
-pub(crate) fn routes(view: View, pace: Pace) -> Router {
-    api::routes(view, pace)
-}

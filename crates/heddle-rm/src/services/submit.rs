@@ -90,8 +90,7 @@ fn read(cluster: &Cluster, user: &User, id: AppId, context: &proto::Submission) 
 
     let books = cluster.books.read();
     let request = PlacementRequest { user: &user.name, groups: &user.groups, app_name: &plain.name, queue: &named };
-    // Spark and Flink cannot send a reservation's id, but they can name its queue.
-    let by_name = named.rsplit('.').next().and_then(|name| name.parse().ok()).filter(|_| settings.reservations_enabled);
+    let by_name = ReservationId::of_queue(&named).filter(|_| settings.reservations_enabled);
     let reservation = by_name.or(context.reservation.map(|id| id.to_model()).transpose()?);
     let placed = by_name.map_or_else(|| books.policy().placement.place(&request, &*books), |id| plan_of(cluster, id));
     let (queue, rejection) = match placed {

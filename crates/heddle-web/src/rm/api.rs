@@ -30,7 +30,7 @@ pub(super) struct Call {
     pub(super) params: Params,
 }
 
-pub(super) fn routes(view: View, pace: Pace) -> Router {
+pub(crate) fn routes(view: View, pace: Pace) -> Router {
     let routes = [
         ("", get(cluster::info)),
         ("/info", get(cluster::info)),

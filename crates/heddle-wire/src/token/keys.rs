@@ -5,6 +5,7 @@ use std::{fmt, mem};
 
 use bytes::Bytes;
 use hmac::{Hmac, KeyInit, Mac};
+use prost::Message;
 use sha1::Sha1;
 use subtle::ConstantTimeEq;
 
@@ -85,9 +86,16 @@ impl KeyRing {
         KeyRing { previous: None, current, next: None }
     }
 
-    /// With a `next`, a roll is under way.
-    pub fn rolling(current: SigningKey, next: Option<SigningKey>) -> KeyRing {
-        KeyRing { previous: None, current, next }
+    /// As Hadoop's RM stores the keys of AMs' tokens.
+    pub fn to_record(&self) -> Bytes {
+        let (current, next) = (Some((&self.current).into()), self.next.as_ref().map(Into::into));
+        proto::StoredMasterKeys { current, next }.encode_to_vec().into()
+    }
+
+    pub fn from_record(record: Bytes) -> Result<KeyRing, String> {
+        let keys = proto::StoredMasterKeys::decode(record).map_err(|error| error.to_string())?;
+        let current = keys.current.to_model().map_err(|error| error.to_string())?;
+        Ok(KeyRing { previous: None, current, next: keys.next.to_model().ok() })
     }
 
     /// The id is random too, so that a key from before a restart is unknown instead of wrong.

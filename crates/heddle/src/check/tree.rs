@@ -20,7 +20,7 @@ pub(super) fn describe(policy: &SchedulerPolicy) -> String {
 
 fn add_rows(rows: &mut Vec<Vec<String>>, name: &str, queue: &QueuePolicy, depth: usize, policy: &SchedulerPolicy) {
     let is_fair = policy.kind == SchedulerKind::Fair;
-    let is_leaf = queue.children.is_empty() && !queue.is_parent;
+    let is_leaf = queue.is_leaf();
     let only_if = |shown: bool, text: String| if shown { text } else { String::new() };
     let unlimited = || "no limit".to_owned();
     rows.push(vec![
