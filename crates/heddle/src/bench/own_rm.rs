@@ -64,9 +64,9 @@ impl OwnRm {
 fn start(conf: &Path) -> Result<Child> {
     let mut command = Command::new(env::current_exe()?);
     command.arg("rm").arg("--conf").arg(conf).stdin(Stdio::null()).stdout(Stdio::null());
-    // Its log shares the terminal with the progress bar.
+    // Its log shares the terminal with the progress bar, and at any other level has a line for each submission.
     if env::var_os("HEDDLE_LOG").is_none_or(|level| level.is_empty()) {
-        command.env("HEDDLE_LOG", "error");
+        command.env("HEDDLE_LOG", "off");
     }
     command.kill_on_drop(true).spawn().map_err(|error| anyhow!("cannot start a ResourceManager: {error}"))
 }

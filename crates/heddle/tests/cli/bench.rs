@@ -26,6 +26,7 @@ fn spawn(sandbox: &Sandbox, args: &str) -> Process {
 
 #[track_caller]
 fn report(outcome: &Outcome) -> Value {
+    assert!(!outcome.stderr.contains("Audit"), "{}", outcome.stderr);
     serde_json::from_str(outcome.exited(0)).unwrap()
 }
 
