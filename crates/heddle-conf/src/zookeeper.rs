@@ -1,8 +1,8 @@
 //! How the RM reaches ZooKeeper, and who may use what it keeps there.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{fmt, fs};
 
 use heddle_auth::Principal;
 
@@ -10,6 +10,7 @@ use crate::address::parse_address;
 use crate::problem::{Source, quoted};
 use crate::reader::Reader;
 use crate::security::principal;
+use crate::text::Text;
 use crate::unsupported::Trigger::True;
 use crate::unsupported::{self, Feature};
 
@@ -161,12 +162,12 @@ fn logins(reader: &mut Reader) -> Vec<ZkLogin> {
 fn entries(reader: &mut Reader, key: &str) -> Vec<String> {
     let mut text = reader.text(key).unwrap_or_default();
     if let Some(file) = text.strip_prefix('@').map(str::trim) {
-        text = fs::read_to_string(file).unwrap_or_else(|error| {
-            reader.error(key, format!("cannot read {}: {error}", quoted(file)));
+        text = Text::read(file.as_ref()).map(|read| read.content).unwrap_or_else(|problem| {
+            reader.error(key, format!("{} {}", quoted(file), problem.message));
             String::new()
         });
     }
-    let entries = text.trim_start_matches('\u{feff}').split(',').map(str::trim);
+    let entries = text.split(',').map(str::trim);
     entries.filter(|entry| !entry.is_empty()).map(str::to_owned).collect()
 }
 

@@ -88,10 +88,12 @@ impl ServerCertVerifier for Judge {
         let anchors = self.anchors().map_err(|problem| Error::General(problem.to_string()))?;
         let parsed = ParsedCertificate::try_from(own)?;
         let (_, fields) = X509Certificate::from_der(own).map_err(|_| CertificateError::BadEncoding)?;
-        let life = fields.validity().not_before.timestamp()..=fields.validity().not_after.timestamp();
+        let (life, seconds) = (fields.validity(), now.as_secs().cast_signed());
         if !anchors.certificates.iter().any(|known| known == own) {
             verify_server_cert_signed_by_trust_anchor(&parsed, &anchors.issuers, others, now, self.algorithms.all)?;
-        } else if !life.contains(&now.as_secs().cast_signed()) {
+        } else if seconds < life.not_before.timestamp() {
+            return Err(CertificateError::NotValidYet.into());
+        } else if seconds > life.not_after.timestamp() {
             return Err(CertificateError::Expired.into());
         }
         verify_server_name(&parsed, host).or_else(|error| has_common_name(&fields, host).then_some(()).ok_or(error))?;

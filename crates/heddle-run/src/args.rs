@@ -50,7 +50,7 @@ pub struct Args {
     #[arg(long)]
     pub(crate) label: Option<String>,
 
-    /// An application tag. With heddle.delay=2s/10s, --prefer settles for the same rack after 2 s, and anywhere after 10 s
+    /// An application tag. With heddle.delay=2s/10s, each task of --prefer in turn settles for the same rack after 2 s, and anywhere after 10 s
     #[arg(short, long = "tag", value_name = "TAG", value_delimiter = ',', value_parser = parse_tag)]
     pub(crate) tags: Vec<String>,
 

@@ -26,6 +26,7 @@ pub(super) async fn refresh(rm: &mut Rm, how: Decommission, timeout_seconds: Opt
         changed = changes(&before, &nodes::fetch(rm).await?);
     }
     print_line(match changed.as_str() {
+        "" if before.values().any(|&state| state == "DECOMMISSIONING") => "No node has changed. A drain is under way.",
         "" => {
             "No node has changed. To take one out, add its host to the file that \
              yarn.resourcemanager.nodes.exclude-path names, and run this again."

@@ -60,7 +60,10 @@ export async function load({ id, query }) {
 /** @param {AppPage} answer */
 export function render(answer) {
   const { app, log } = answer;
-  const advice = ["Its ACLs do not let you view it.", answer.takesName && [" To say who you are, open ", code("/?user.name=NAME"), "."]];
+  const advice = [
+    "Its ACLs do not let you view it.",
+    answer.takesName && [" To say who you are, open ", code("/?user.name=NAME"), "."],
+  ];
   return [
     heading(
       [h("span.name", null, app.name.trim() || app.id), badges(app)],
