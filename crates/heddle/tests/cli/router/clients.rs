@@ -4,7 +4,7 @@ use std::{env, fs};
 
 use heddle_conf::write_properties;
 use heddle_testing::free_port;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Federation, Router};
 use crate::cluster::Cluster;
@@ -103,12 +103,12 @@ fn spark_runs_in_both_modes_and_outlives_the_router() {
         for setting in [&jars, &pages, "yarn.maxAppAttempts=1", "yarn.appMasterEnv.SPARK_LOCAL_IP=127.0.0.1"] {
             command.args(["--conf", &format!("spark.{setting}")]);
         }
+        // Hadoop would put this machine's name in the place of an RM's loopback address.
+        command.args(["--conf", &format!("spark.hadoop.yarn.web-proxy.address={web}")]);
         let (job, go) = (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/jobs/patient.py"), router.sandbox.path(mode));
         let mut submit = Process::spawn(command.arg(job).arg(&go));
-        let running = |member: &Cluster| {
-            let app = member.get("apps?states=RUNNING&user.name=root").1["apps"]["app"][0].take();
-            Some(app).filter(Value::is_object)
-        };
+        let running =
+            |member: &Cluster| member.get("apps?states=RUNNING&user.name=root").1.pointer("/apps/app/0").cloned();
         let app = submit.until("the AM to register", |_| federation.members.iter().find_map(running));
         router.restart();
         if has_pages {
