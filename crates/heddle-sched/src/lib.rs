@@ -24,6 +24,7 @@ mod notice;
 mod pass;
 mod pool;
 mod preempt;
+mod prospects;
 mod queues;
 mod rank;
 mod recovery;

@@ -78,7 +78,7 @@ pub struct Offer {
     /// The full path of the queue that it would go to.
     #[prost(string, tag = "1")]
     pub queue: String,
-    /// Whether its AM fits now, under that queue's maximum and those above.
+    /// Whether its AM would start now, under the AM limits, that queue's maximum and those above.
     #[prost(bool, tag = "2")]
     pub has_room: bool,
 }

@@ -1,6 +1,6 @@
 //! What a router asks a member: how busy it is, which apps it has, and whether it would take one more.
 
-use heddle_model::{AppId, PlacementRequest, ReservationId};
+use heddle_model::{AppId, PlacementRequest, ReservationId, Resource};
 use heddle_sched::Books;
 use heddle_wire::federation::{LoadReply, LoadRequest, MOST_IDS, Meter, Offer, Size, Wish};
 use heddle_wire::rpc::RpcError;
@@ -68,7 +68,10 @@ fn offer(cluster: &Cluster, books: &Books, user: &User, wish: &Wish) -> Option<O
     let destination = Destination::find(books, &queue)?;
     let mut lineage = books.lineage(destination.nearest).map(|key| books.queue(key));
     let is_barred = !wish.is_reservation && cluster.gate.enforces_acls() && !user.may_enter(books, &destination);
-    if is_barred || lineage.clone().any(|above| above.policy.stopped) {
+    // A queue that is yet to be made is empty.
+    let leaf = Some(destination.nearest).filter(|&key| !wish.is_reservation && books.queue(key).is_leaf());
+    let is_full = leaf.is_some_and(|leaf| !books.has_place(leaf, &user.name));
+    if is_barred || is_full || lineage.clone().any(|above| above.policy.stopped) {
         return None;
     }
     let (nearest, app_label) = (Some(destination.nearest), wish.label.trim());
@@ -81,5 +84,7 @@ fn offer(cluster: &Cluster, books: &Books, user: &User, wish: &Wish) -> Option<O
         let share = above.share_in(partition);
         share.maximum.memory() - share.used.amount.memory() >= wish.master_mib.max(1)
     });
+    let master = Resource::new(wish.master_mib.max(0), 1);
+    let has_room = has_room && leaf.is_none_or(|leaf| books.would_admit(leaf, &user.name, partition, master));
     Some(Offer { queue: books.queue(destination.nearest).path.to_string(), has_room })
 }

@@ -32,14 +32,18 @@ pub(crate) struct Router {
 }
 
 impl Federation {
-    /// Both have the queue `default`. Each also has one of its own name, `east` or `west`.
     fn start(site: &[(&str, &str)]) -> Federation {
+        Federation::with_limits(&[("maximum-am-resource-percent", "1")], site)
+    }
+
+    /// Both have the queue `default`. Each also has one of its own name, `east` or `west`.
+    fn with_limits(limits: &[(&str, &str)], site: &[(&str, &str)]) -> Federation {
         let zookeeper = ZooKeeper::start();
         let members = [("east", "127.0.0.3"), ("west", "127.0.0.4")].map(|(name, host)| {
             let (sandbox, path) = (Sandbox::new(), format!("/{name}"));
             let (queues, capacity) = (format!("default,{name}"), format!("root.{name}.capacity"));
             let shares = [("root.queues", &*queues), ("root.default.capacity", "90"), (&capacity, "10")];
-            write_queues(&sandbox, &[&shares[..], &[("maximum-am-resource-percent", "1")]].concat());
+            write_queues(&sandbox, &[&shares[..], limits].concat());
             let own = [("yarn.resourcemanager.zk-state-store.parent-path", &*path)];
             let mut member = Cluster::start(sandbox, &[&zookeeper.keys(), &own[..], site].concat());
             member.add_node(host);

@@ -1,15 +1,16 @@
 //! Which member gets an app.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use heddle_conf::write_properties;
 use heddle_model::{AppId, Resource};
 use heddle_wire::rpc::{Client, Login, class};
 use heddle_wire::token::{MasterToken, SigningKey};
 use heddle_wire::{proto, protocol};
 use rustix::process::Signal;
 use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
 use super::Federation;
 use crate::cluster::Cluster;
@@ -35,8 +36,11 @@ fn apps_go_by_queue_and_room_and_one_that_is_sent_twice_runs_once() {
     for _ in 0..10 {
         let app = router.new_app();
         assert_ne!(app, twin.new_app());
+        // The queues differ, so that the routers cannot agree by chance. The loser's member lacks its queue.
         thread::scope(|scope| {
-            _ = [&router, &twin].map(|each| scope.spawn(move || each.submit_as(app, "default", 1024).unwrap()))
+            for (each, queue) in [(&router, "east"), (&twin, "west")] {
+                scope.spawn(move || each.submit_as(app, queue, 1024).unwrap());
+            }
         });
         assert_eq!(federation.homes(app).len(), 1);
     }
@@ -56,6 +60,23 @@ fn apps_go_by_queue_and_room_and_one_that_is_sent_twice_runs_once() {
     let mut master = Client::new(router.settings.scheduler.to_string(), protocol::MASTER, Login::Token(forged));
     assert!(wait(master.call::<_, ()>("allocate", &())).unwrap_err().is(class::INVALID_TOKEN));
     router.process.stop(Signal::TERM).exited(0);
+}
+
+#[test]
+#[ignore = "needs Hadoop: run peers/test"]
+fn a_member_at_its_limit_of_masters_or_of_apps_is_passed_over() {
+    // Each member starts two of these AMs, and takes four apps.
+    let limits = [("root.default.maximum-am-resource-percent", "0.16"), ("root.default.maximum-applications", "4")];
+    // East would always win on bandwidth.
+    let mut federation = Federation::with_limits(&limits, &[]);
+    federation.members[1].kill_rm();
+    let scarce = [("heddle.bandwidth.total", "1000")];
+    write_properties(&federation.members[1].sandbox.path("conf/core-site.xml"), scarce).unwrap();
+    federation.members[1].start_rm();
+    let mut router = federation.router(&[]);
+    router.await_members(|members| members[1]["nodes"] == 1);
+    let homes = [(); 8].map(|()| federation.homes(router.submit("default"))[0]);
+    assert_eq!(homes, [0, 0, 1, 1, 0, 0, 1, 1]);
 }
 
 #[test]
@@ -108,15 +129,15 @@ fn new_apps_go_to_the_other_member_when_ones_bandwidth_is_used_up() {
     let mut router = federation.router(&[]);
     for busy in [1, 0] {
         let app = start_unmanaged(&federation.members[busy]);
-        let (is_over, api) = (AtomicBool::new(false), router.api());
+        let (is_over, api) = (CancellationToken::new(), router.api());
         thread::scope(|scope| {
             scope.spawn(|| flood(&federation.members[busy], app, &is_over));
+            let _ends_the_flood = is_over.clone().drop_guard();
             let rate = |members: &Value, at: usize| members[at]["opsPerSecond"].as_u64().unwrap();
             let homes = [(); 4].map(|()| {
                 router.await_members(|members| rate(members, busy) >= 900 && rate(members, 1 - busy) < 100);
                 federation.homes(router.submit("default"))
             });
-            is_over.store(true, Ordering::Relaxed);
             assert_eq!(homes, [[1 - busy]; 4], "{}", api.get("members"));
         });
     }
@@ -137,11 +158,11 @@ fn start_unmanaged(member: &Cluster) -> proto::Token {
 }
 
 /// Each call changes a hundred rows, none of which asks for anything.
-fn flood(member: &Cluster, token: proto::Token, is_over: &AtomicBool) {
+fn flood(member: &Cluster, token: proto::Token, is_over: &CancellationToken) {
     let mut master = Client::new(member.settings.scheduler.to_string(), protocol::MASTER, Login::Token(token));
     wait(master.call::<_, proto::RegisterMasterReply>("registerApplicationMaster", &())).unwrap();
     let mut request = proto::AllocateRequest::default();
-    while !is_over.load(Ordering::Relaxed) {
+    while !is_over.is_cancelled() {
         let ask = |host| proto::Ask {
             place: Some(format!("host{host}")),
             size: Some(Resource::new(1024, 1).into()),
