@@ -21,6 +21,8 @@ use crate::client::{Patience, exchange};
 const REQUEST_BYTES: u64 = 256 << 20;
 const LONGEST_EXCHANGE: Duration = Duration::from_secs(600);
 const METHODS: [Method; 6] = [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE];
+/// Ends the query of a browser that has been sent to the proxy which the app names, so that it is sent on only once.
+const WAS_BOUNCED: &str = "heddle.bounced";
 
 pub(crate) struct Forwarder {
     settings: ProxySettings,
@@ -34,6 +36,15 @@ pub(crate) struct Page {
     pub(crate) app: AppId,
     /// The path below the app's root, with the query.
     pub(super) rest: String,
+    was_bounced: bool,
+}
+
+impl Page {
+    /// `query` has its question mark.
+    fn new(app: AppId, path: &str, query: &str) -> Page {
+        let unmarked = query.strip_suffix(WAS_BOUNCED).and_then(|rest| rest.strip_suffix(['?', '&']));
+        Page { app, rest: format!("{path}{}", unmarked.unwrap_or(query)), was_bounced: unmarked.is_some() }
+    }
 }
 
 impl Forwarder {
@@ -58,9 +69,7 @@ impl Forwarder {
         };
         let query = request.uri().query().map(headers::without_credentials).unwrap_or_default();
         let mut response = match rest {
-            Some(rest) if !is_bounced => {
-                answer(Page { app, rest: format!("{rest}{query}") }, request).await.into_response()
-            }
+            Some(rest) if !is_bounced => answer(Page::new(app, rest, &query), request).await.into_response(),
             // Flink's links are relative, so they need the closing slash.
             _ if is_read(request.method()) => found(&format!("/proxy/{app}/{}{query}", rest.unwrap_or_default())),
             _ => Refusal(StatusCode::NOT_FOUND, format!("The pages of {app} are under /proxy/{app}/")).into_response(),
@@ -90,7 +99,6 @@ impl Forwarder {
             return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, message));
         }
         headers::check(&head, app)?;
-        let own_name = head.headers.get(header::HOST).and_then(|host| host.to_str().ok());
         let pause = self.settings.timeout;
         // An app answers an upload only once it has all of it.
         let patience = Patience {
@@ -113,13 +121,11 @@ impl Forwarder {
         if let Some(location) = head.headers.get(header::LOCATION).and_then(|location| location.to_str().ok()) {
             let location = match target.redirect(app, rest, location) {
                 Redirect::Inside(path) => path,
-                Redirect::Bounced(to) if own_name.is_none_or(|own| to.authority == own) => {
-                    return Err(self.bounced(app));
-                }
+                Redirect::Bounced(_) if page.was_bounced => return Err(self.bounced(app)),
                 // The app was submitted through a router, or knows this daemon by another name.
                 Redirect::Bounced(to) => {
                     *response.status_mut() = StatusCode::SEE_OTHER;
-                    to.url_of("")
+                    to.url_of(&format!("?{WAS_BOUNCED}"))
                 }
                 Redirect::Outside(url) => {
                     // After any other status a browser may repeat a write, at a place of the app's choosing.

@@ -25,10 +25,11 @@ pub(super) async fn apps(call: Call) -> Answer {
     let params = call.params();
     let (offset, limit) =
         (params.number("offset", 0usize)?.unwrap_or(0), params.number("limit", 1)?.unwrap_or(MOST_APPS).min(MOST_APPS));
-    if params.text("limit").is_some() && offset.saturating_add(limit) > MOST_APPS {
+    let parts = every(&call, &[("offset", "0".into()), ("limit", offset.saturating_add(limit).to_string())]).await?;
+    // A member gives only so many, and the page might hold some of its others.
+    if offset.saturating_add(limit) > MOST_APPS && parts.iter().any(|&(_, total)| total > MOST_APPS) {
         return Err(Fault::bad_request(format_args!("Through a router, offset and limit may add up to {MOST_APPS}")));
     }
-    let parts = every(&call, &[("offset", "0".into()), ("limit", offset.saturating_add(limit).to_string())]).await?;
     let total: usize = parts.iter().map(|(_, total)| total).sum();
     let mut apps = rows(parts, "/apps/app");
     apps.sort_by_key(|app| Reverse(app["startedTime"].as_i64()));

@@ -4,11 +4,10 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Extension, Request, State};
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, Uri, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use heddle_auth::Identity;
 use heddle_http::Trust;
 use heddle_router::{Caller, Federation, Unavailable};
 
@@ -37,13 +36,14 @@ pub(super) fn to_member(federation: &Federation, member: usize, uri: &Uri) -> Re
     (StatusCode::TEMPORARY_REDIRECT, [(header::LOCATION, target)]).into_response()
 }
 
-async fn visit(State(pages): State<Arc<Pages>>, Extension(who): Extension<Identity>, request: Request) -> Response {
-    pages.forwarder.visit(request, |page, request| pages.answer(&who, page, request)).await
+async fn visit(State(pages): State<Arc<Pages>>, request: Request) -> Response {
+    pages.forwarder.visit(request, |page, request| pages.answer(page, request)).await
 }
 
 impl Pages {
-    async fn answer(&self, who: &Identity, page: Page, request: Request) -> Result<Response, Refusal> {
-        let mut caller = Caller::new(&self.federation, &who.user);
+    async fn answer(&self, page: Page, request: Request) -> Result<Response, Refusal> {
+        // A member's service ACL may turn the visitor away, where its own proxy would not.
+        let mut caller = Caller::new(&self.federation, self.federation.gate.own_user());
         let home = caller.find(&page.app.to_string()).await?;
         match caller.pages_of(page.app, home).await? {
             Some(url) => self.forwarder.forward(&page, &url, None, request).await,

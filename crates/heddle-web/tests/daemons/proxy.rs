@@ -117,14 +117,14 @@ async fn redirects_come_back_through_the_proxy_and_are_never_followed() {
         (
             format!("/proxy/{app}/go/http://{other}/proxy/redirect/{app}/jobs/"),
             303,
-            format!("http://{other}/proxy/redirect/{app}/jobs/"),
+            format!("http://{other}/proxy/redirect/{app}/jobs/?heddle.bounced"),
         ),
         (format!("/cluster/app/{app}"), 302, format!("/#/apps/{app}")),
     ] {
         let reply = rig.get(&path).await;
         assert_eq!((reply.status, reply.header("location")), (status, &*location), "{path}");
     }
-    let bounced = rig.get(&format!("/proxy/{app}/go/http://{}/proxy/redirect/{app}/", rig.web())).await;
+    let bounced = rig.get(&format!("/proxy/{app}/go/http://{}/proxy/redirect/{app}/?heddle.bounced", rig.web())).await;
     bounced.assert_says(502, "yarn.resourcemanager.webapp.address");
 }
 
