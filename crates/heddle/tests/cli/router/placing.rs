@@ -11,6 +11,7 @@ use heddle_wire::{proto, protocol};
 use rustix::process::Signal;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
+use zookeeper_client::{Acls, CreateMode};
 
 use super::Federation;
 use crate::cluster::Cluster;
@@ -55,6 +56,14 @@ fn apps_go_by_queue_and_room_and_one_that_is_sent_twice_runs_once() {
         |app: AppId| wait(client.check_stat(&format!("/heddle-router/homes/{}/{app}", app.number))).unwrap().is_some();
     router.process.until("a home to go", |_| (!is_recorded(never_sent)).then_some(()));
     assert!(is_recorded(large));
+
+    // A home in format 1, as any earlier router wrote it, wins over the queue.
+    let open = CreateMode::Persistent.with_acls(Acls::anyone_all());
+    assert_eq!(wait(client.get_data("/heddle-router/format")).unwrap().0, b"1");
+    wait(client.mkdir("/heddle-router/homes/44", &open)).unwrap();
+    twin.process.stop(Signal::TERM).exited(0);
+    wait(client.create("/heddle-router/homes/44/application_7_0300", b"west", &open)).unwrap();
+    assert_eq!(federation.homes(router.submit_as(AppId { cluster: 7, number: 300 }, "east", 1024).unwrap()), [1]);
 
     let forged = SigningKey::new(1, b"guess").sign(&MasterToken { attempt: large.attempt(1) });
     let mut master = Client::new(router.settings.scheduler.to_string(), protocol::MASTER, Login::Token(forged));
